@@ -1,0 +1,3 @@
+from kinrl.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""Flags and messages. Commands import the library inside their bodies, so that `--help` is quick."""

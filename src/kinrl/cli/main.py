@@ -1,0 +1,27 @@
+"""The `kinrl` command."""
+
+import sys
+
+import typer
+
+from kinrl.cli import check, transfer, worlds
+from kinrl.cli.output import note
+from kinrl.errors import InputError
+
+app = typer.Typer(
+    help="Small, readable policies for related tasks, learnt from logs and honestly valued.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (check, worlds):
+    app.add_typer(commands.app)
+app.add_typer(transfer.app, name="transfer")
+
+
+def run(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="kinrl")
+    except (InputError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(2)

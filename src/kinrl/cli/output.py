@@ -1,0 +1,55 @@
+"""Results on standard output, progress on standard error."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(text: str = "") -> None:
+    print(_inert(text))
+
+
+def note(text: str) -> None:
+    _errors.print(_inert(text))
+
+
+def print_json(result: dict[str, Any]) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Yield a function that shows a stage and the share of the work done. Silent unless on a terminal."""
+    from numba.core import event
+
+    class FirstCompilation(event.Listener):
+        told = False
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.told:
+                self.told = True
+                note("Compiling the kernels for this machine. Later runs skip this.")
+
+        def on_end(self, _: event.Event) -> None:
+            return
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with (
+        event.install_listener("numba:compile", FirstCompilation()),
+        Progress(*columns, console=_errors, transient=True, disable=not _errors.is_terminal) as bar,
+    ):
+        task = bar.add_task("", total=1)
+        yield lambda stage, share: bar.update(task, description=_inert(stage), completed=share)
+
+
+def _inert(text: str) -> str:
+    """Labels come from the user's files, and must not drive the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)

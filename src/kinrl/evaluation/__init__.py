@@ -1,0 +1,1 @@
+"""A policy, episodes and an already fitted model to a value."""

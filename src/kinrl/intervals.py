@@ -1,0 +1,51 @@
+"""95% intervals."""
+
+from dataclasses import asdict, dataclass
+from math import sqrt
+from typing import Literal
+
+from scipy.special import stdtrit
+
+from kinrl.arrays import Floats
+
+Verdict = Literal["better", "worse", "unclear"]
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate with its 95% limits, which are None where the data cannot give them."""
+
+    estimate: float
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def around(cls, estimate: float, error: float, freedom: float) -> "Interval":
+        """Student's interval from a standard error with the given degrees of freedom."""
+        margin = float(stdtrit(freedom, 0.975) * error)
+        return cls(float(estimate), float(estimate - margin), float(estimate + margin))
+
+    @classmethod
+    def of_mean(cls, samples: Floats) -> "Interval":
+        """The mean of independent samples."""
+        count = len(samples)
+        if count < 2:
+            return cls(float(samples.mean()))
+        return cls.around(samples.mean(), samples.std(ddof=1) / sqrt(count), count - 1)
+
+    @property
+    def verdict(self) -> Verdict:
+        """Read as a gain: which side of zero the whole interval lies on."""
+        if self.low is not None and self.low > 0:
+            return "better"
+        if self.high is not None and self.high < 0:
+            return "worse"
+        return "unclear"
+
+    def to_json(self) -> dict[str, float | None]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        if self.low is None or self.high is None:
+            return f"{self.estimate:.4g} (no interval)"
+        return f"{self.estimate:.4g} [{self.low:.4g}, {self.high:.4g}]"

@@ -1,0 +1,1 @@
+"""The compiled loops, and the pool that runs them over shards."""

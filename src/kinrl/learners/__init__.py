@@ -1,0 +1,1 @@
+"""Episodes to policies and models."""

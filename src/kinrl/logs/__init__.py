@@ -1,0 +1,1 @@
+"""Tables to `Episodes`: roles, labels, bins and checks."""

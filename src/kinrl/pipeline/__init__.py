@@ -1,0 +1,1 @@
+"""From a log to groups, policies and their held-out value."""

@@ -1,0 +1,1 @@
+"""Policies, the agent that runs them, and their files."""

@@ -1,0 +1,49 @@
+"""A controller that is always in exactly one node: the form that people read and other tools load."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinrl.arrays import Floats, Ints
+from kinrl.logs.episodes import Episodes
+from kinrl.policies.alphabet import Alphabet
+from kinrl.policies.protocol import replay_by_steps
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A controller with deterministic moves between nodes. Its memory is the number of its node."""
+
+    alphabet: Alphabet
+    start: Ints
+    """int16 `[symbols]`: the first observation picks the node."""
+    emission: Floats
+    """`[nodes, actions]`: each node's action probabilities, usually a single 1."""
+    successor: Ints
+    """int16 `[actions + 1, symbols, nodes]`, by move and then the observation that follows it."""
+
+    @classmethod
+    def constant(cls, probabilities: Floats, columns: int) -> "Graph":
+        """The one-node policy that ignores what it sees."""
+        return cls(
+            Alphabet(np.zeros((1, columns), np.int16)),
+            np.zeros(1, np.int16),
+            probabilities[None],
+            np.zeros((len(probabilities) + 1, 1, 1), np.int16),
+        )
+
+    @property
+    def nodes(self) -> int:
+        return len(self.emission)
+
+    def begin(self, observations: Ints) -> Ints:
+        return self.start[self.alphabet.symbols(observations)]
+
+    def advance(self, memory: Ints, moves: Ints, observations: Ints) -> Ints:
+        return self.successor[moves, self.alphabet.symbols(observations), memory]
+
+    def probabilities(self, memory: Ints) -> Floats:
+        return self.emission[memory]
+
+    def replay(self, episodes: Episodes) -> Floats:
+        return replay_by_steps(self, episodes)
