@@ -11,7 +11,7 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, with the same suffix, that takes its place if the block ends well."""
+    """Yield a scratch path, with the same suffix, that replaces `path` if the block ends well."""
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".partial-{secrets.token_hex(4)}-{target.name}")
