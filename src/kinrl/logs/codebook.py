@@ -1,7 +1,25 @@
 """The link between the user's labels and the codes in `Episodes`."""
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from kinrl.arrays import Ints
+from kinrl.errors import InputError
+from kinrl.logs.bins import bin_labels
+from kinrl.logs.episodes import NO_NEWS
+from kinrl.logs.labels import Matcher, listing, quoted, suggestion, text_of
+
+Source = Literal["table", "reward", "time"]
+
+_MAX_CODES = np.iinfo(np.int16).max
+_MAX_CACHED = 65_536
 
 
 @dataclass(frozen=True)
@@ -12,8 +30,68 @@ class Column:
     labels: tuple[str | None, ...]
     edges: tuple[float, ...] | None = None
     """For a binned column, the cuts between its bins, which are the first `len(edges) + 1` labels."""
-    source: Literal["table", "reward", "time"] = "table"
+    source: Source = "table"
     """Where the value comes from: the user, the previous reward, or the count of steps so far."""
+
+    @classmethod
+    def binned(
+        cls, name: str, edges: tuple[float, ...], *, missing: bool, source: Source = "table"
+    ) -> "Column":
+        return cls(name, (*bin_labels(edges), *([None] if missing else [])), edges, source)
+
+    @cached_property
+    def nothing_seen(self) -> int:
+        """The code of an empty cell."""
+        return self.labels.index(None) + 1 if None in self.labels else NO_NEWS
+
+    def encode(self, value: Any) -> int:
+        """The code of one label or number. A value that training never saw is `NO_NEWS`."""
+        if value is None:
+            return self.nothing_seen
+        if self.edges is not None:
+            return self._bin_of(value, self.edges)
+        # The type is part of the key because True == 1 == 1.0, and they may be three labels.
+        key = (type(value), value)
+        try:
+            return self._cache[key]
+        except KeyError:
+            code = self._label_code(value)
+        except TypeError:
+            raise InputError(
+                f"The observation {quoted(self.name)} must be one label or number, not a "
+                f"{type(value).__name__}."
+            ) from None
+        if len(self._cache) < _MAX_CACHED:
+            self._cache[key] = code
+        return code
+
+    def encode_numbers(self, numbers: np.ndarray) -> Ints:
+        """Codes for an array of numbers, in which NaN is nothing seen."""
+        if self.edges is None:
+            distinct, places = np.unique(numbers, return_inverse=True)
+            return np.array([self._label_code(number) for number in distinct], np.int16)[places]
+        codes = np.searchsorted(self.edges, numbers, side="right").astype(np.int16) + 1
+        codes[np.isnan(numbers)] = self.nothing_seen
+        return codes
+
+    def _bin_of(self, value: Any, edges: tuple[float, ...]) -> int:
+        try:
+            number = float(value)
+        except (TypeError, ValueError, OverflowError):
+            return self._label_code(value)
+        return self.nothing_seen if math.isnan(number) else bisect_right(edges, number) + 1
+
+    def _label_code(self, value: object) -> int:
+        place = self._matcher.find(value)
+        return NO_NEWS if place is None else place + 1
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(self.labels)
+
+    @cached_property
+    def _cache(self) -> dict[tuple[type, object], int]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -25,3 +103,94 @@ class Codebook:
     @property
     def code_counts(self) -> tuple[int, ...]:
         return tuple(len(column.labels) + 1 for column in self.columns)
+
+    @cached_property
+    def table_columns(self) -> dict[str, Column]:
+        """The columns whose values the user supplies, by name."""
+        return {column.name: column for column in self.columns if column.source == "table"}
+
+    def encode_step(self, observation: Any, previous_reward: float | None = None, step: int = 0) -> Ints:
+        """`[1, columns]` of codes for None, a bare value of the only column, or a dict by column name."""
+        by_name = self._by_name(observation)
+        codes = np.empty((1, len(self.columns)), np.int16)
+        for place, column in enumerate(self.columns):
+            if column.source == "table":
+                value = observation if by_name is None else by_name.get(column.name)
+            else:
+                value = previous_reward if column.source == "reward" else step
+            codes[0, place] = column.encode(value)
+        return codes
+
+    def find_action(self, label: object) -> int | None:
+        return self._action_matcher.find(label)
+
+    def action_code(self, label: object) -> int:
+        code = self.find_action(label)
+        if code is None:
+            raise InputError(
+                f"There is no action {quoted(label)}.{suggestion(str(label), self.actions)} "
+                f"The actions are {listing(self.actions, 30)}."
+            )
+        return code
+
+    def to_json(self) -> dict[str, Any]:
+        columns = [
+            {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(column).items()}
+            for column in self.columns
+        ]
+        return {"actions": list(self.actions), "columns": columns, "default_action": self.default_action}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Codebook":
+        match stored:
+            case {"actions": list(actions), "columns": list(columns), "default_action": int(default)} if (
+                _are_labels(actions) and None not in actions and 0 <= default < len(actions)
+            ):
+                return cls(tuple(actions), tuple(map(_column_from_json, columns)), default)
+        raise InputError("The saved list of actions and observations is damaged. Fit the policy again.")
+
+    def _by_name(self, observation: Any) -> Mapping[str, Any] | None:
+        """The observation if it names its columns, or None if it is a bare value."""
+        known = self.table_columns
+        if isinstance(observation, str | int | float | None) or not isinstance(observation, Mapping):
+            if len(known) > 1 and text_of(observation) is not None:
+                raise InputError(f"This policy observes {listing(known)}. Pass a dict with those keys.")
+            return None
+        for name in observation:
+            if name not in known:
+                raise InputError(
+                    f"There is no observation column {quoted(name)}.{suggestion(str(name), known)} "
+                    f"This policy observes {listing(known) or 'nothing'}."
+                )
+        return observation
+
+    @cached_property
+    def _action_matcher(self) -> Matcher:
+        return Matcher(self.actions)
+
+
+def _column_from_json(stored: Any) -> Column:
+    match stored:
+        case {
+            "name": str(name),
+            "labels": list(labels),
+            "edges": None | list() as edges,
+            "source": "table" | "reward" | "time" as source,
+        } if _are_labels(labels) and (edges is None or _are_edges(edges, labels)):
+            return Column(name, tuple(labels), None if edges is None else tuple(map(float, edges)), source)
+    raise InputError("A saved observation column is damaged. Fit the policy again.")
+
+
+def _are_labels(labels: list[Any]) -> bool:
+    return (
+        all(isinstance(label, str | None) for label in labels)
+        and len(set(labels)) == len(labels) < _MAX_CODES
+    )
+
+
+def _are_edges(edges: list[Any], labels: list[Any]) -> bool:
+    return (
+        len(edges) < len(labels)
+        and all(isinstance(edge, int | float) and abs(edge) <= np.finfo(float).max.item() for edge in edges)
+        and all(low < high for low, high in pairwise(edges))
+    )

@@ -36,6 +36,8 @@ class Episodes:
     """How many codes each observation column has, `NO_NEWS` included."""
     action_count: int
     default_action: int = 0
+    weights: Floats | None = None
+    """`[episodes]`: how much each counts in learning, where some are borrowed from other tasks."""
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -66,6 +68,33 @@ class Episodes:
         """`[rows]`: the action, or `action_count` where it was forced and so says nothing of any choice."""
         return np.where(self.available, self.actions, self.action_count).astype(np.int16)
 
+    @cached_property
+    def endings(self) -> Bools:
+        """`[rows]`: the world ended the episode after this row."""
+        endings = np.zeros(self.rows, bool)
+        endings[self.lasts] = self.ended
+        return endings
+
+    @cached_property
+    def followed(self) -> Ints:
+        """The rows that have another after them in their episode."""
+        return np.delete(np.arange(self.rows), self.lasts)
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(self.rows) if self.weights is None else self.per_row(self.weights)
+
+    @property
+    def length_is_earned(self) -> bool:
+        """Whether the world ends episodes at varying times, so that adding a constant to rewards matters."""
+        return bool(self.ended.any() and self.lengths[self.ended].min() < self.lengths.max())
+
+    def lagged(self, by_row: np.ndarray, fill: int, lag: int = 1) -> np.ndarray:
+        """Each row's value from `lag` steps earlier in its episode, and `fill` where there is none."""
+        result = np.roll(by_row, lag, axis=0)
+        result[self.steps < lag] = fill
+        return result
+
     def per_row(self, by_episode: np.ndarray) -> np.ndarray:
         return np.repeat(by_episode, self.lengths, axis=0)
 
@@ -92,6 +121,24 @@ class Episodes:
             rewards=self.rewards[rows],
             propensities=None if self.propensities is None else self.propensities[rows],
             available=self.available[rows],
+            weights=None if self.weights is None else self.weights[chosen],
+        )
+
+    def chopped(self, length: int) -> "Episodes":
+        """The same rows, with each longer episode cut into nearly equal pieces of at most `length`."""
+        pieces = -(-self.lengths // length)
+        if pieces.max() == 1:
+            return self
+        source = np.repeat(np.arange(len(self)), pieces)
+        place = np.arange(len(source)) - offsets_of(pieces)[source]
+        return replace(
+            self,
+            offsets=np.append(
+                self.firsts[source] + place * self.lengths[source] // pieces[source], self.rows
+            ),
+            tasks=self.tasks[source],
+            ended=self.ended[source] & (place == pieces[source] - 1),
+            weights=None if self.weights is None else self.weights[source],
         )
 
 
@@ -102,6 +149,7 @@ def offsets_of(lengths: Ints) -> Ints:
 def concatenate(parts: Sequence[Episodes]) -> Episodes:
     """Join episodes that share one set of codes. Propensities survive only if every part has them."""
     known = [part.propensities for part in parts if part.propensities is not None]
+    weighted = any(part.weights is not None for part in parts)
     arrays = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("tasks", "ended", "observations", "actions", "rewards", "available")
@@ -110,5 +158,8 @@ def concatenate(parts: Sequence[Episodes]) -> Episodes:
         parts[0],
         offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
         propensities=np.concatenate(known) if len(known) == len(parts) else None,
+        weights=np.concatenate([np.ones(len(p)) if p.weights is None else p.weights for p in parts])
+        if weighted
+        else None,
         **arrays,  # type: ignore[arg-type]
     )

@@ -1,0 +1,96 @@
+"""Labels are text. These are the few ways in which two spellings still mean the same."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "NaN", "nan", "NaT", "\\N"})
+
+_TRUE = {"1", "1.0", "1,0", "true", "t", "yes", "y", "on", "wahr", "vrai", "verdadero", "ja", "oui"}
+_FALSE = {"0", "0.0", "0,0", "false", "f", "no", "n", "off", "falsch", "faux", "falso", "nein", "non"}
+# No leading zeros and no long exponents: 007 and 525e5427 are names.
+_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+
+
+def truth_of(label: str) -> bool | None:
+    word = label.casefold()
+    return True if word in _TRUE else False if word in _FALSE else None
+
+
+def number_of(label: str) -> float | None:
+    return float(label.replace(",", ".")) if _NUMBER.fullmatch(label) else None
+
+
+def number_text(number: float) -> str:
+    """The shortest text that reads back as the number: 3, not 3.0."""
+    number = float(number)
+    return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+
+
+def text_of(value: object) -> str | None:
+    """The label for a Python or NumPy value, or None where it is missing."""
+    if value is None:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating):
+        return None if math.isnan(value) else number_text(float(str(value)))
+    text = str(value).strip()
+    return None if text in MISSING else text
+
+
+class Matcher:
+    """Finds a value among labels: by its text, or else as the one label with the same number or truth."""
+
+    def __init__(self, labels: Sequence[str | None]) -> None:
+        self._by_text = {label: place for place, label in enumerate(labels)}
+        named = [(place, label) for place, label in enumerate(labels) if label is not None]
+        self._by_number = _unambiguous((_plain_number(label), place) for place, label in named)
+        truths = [(truth_of(label), place) for place, label in named]
+        self._by_truth = _unambiguous(truths) if all(truth is not None for truth, _ in truths) else {}
+
+    def find(self, value: object) -> int | None:
+        if isinstance(value, str) and value in self._by_text:
+            return self._by_text[value]
+        text = text_of(value)
+        if text is None or text in self._by_text:
+            return self._by_text.get(text)
+        place = self._by_number.get(_plain_number(text))
+        return self._by_truth.get(truth_of(text)) if place is None else place
+
+
+def listing(labels: Iterable[object], most: int = 12) -> str:
+    shown = [quoted(label) for label in labels]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def quoted(label: object) -> str:
+    text = str(label)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, with a space before it, or nothing."""
+    by_case = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(name.casefold(), by_case, n=1)
+    return f" Did you mean {quoted(by_case[near[0]])}?" if near else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _plain_number(label: str) -> float | None:
+    """Long digit strings are identifiers that a float would confuse with their neighbours."""
+    number = number_of(label)
+    return number if number is not None and abs(number) < 2**53 else None
+
+
+def _unambiguous(pairs: Iterable[tuple[float | None, int]]) -> dict[float | None, int]:
+    places: dict[float | None, list[int]] = {}
+    for key, place in pairs:
+        places.setdefault(key, []).append(place)
+    return {key: found[0] for key, found in places.items() if key is not None and len(found) == 1}

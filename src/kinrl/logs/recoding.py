@@ -1,0 +1,156 @@
+"""The same rows under other codes."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kinrl.arrays import Floats, Ints
+from kinrl.errors import InputError
+from kinrl.logs import spill
+from kinrl.logs.bins import bin_edges
+from kinrl.logs.codebook import Codebook, Column
+from kinrl.logs.episodes import NO_NEWS
+from kinrl.logs.labels import listing, number_text, quoted
+from kinrl.logs.limits import MAX_LABELS
+
+if TYPE_CHECKING:
+    from kinrl.logs.log import Log
+
+FEW_REWARDS = 8
+"""Up to this many different rewards are observed by value; more are binned."""
+
+
+def recoded(log: "Log", codebook: Codebook) -> "Log":
+    episodes = log.episodes
+    codebook, action_codes = _with_logged_actions(codebook, log)
+    numbers = {}
+    for column in codebook.table_columns.values():
+        own = _counterpart(log, codebook, column)
+        if column.edges is not None and own is not None and own.name in log.numbers:
+            numbers[column.name] = log.numbers[own.name]
+    columns = [_codes(log, codebook, column) for column in codebook.columns]
+    episodes = replace(
+        episodes,
+        observations=spill.stacked(columns, episodes.rows),
+        actions=_translated(episodes.actions, action_codes),
+        code_counts=codebook.code_counts,
+        action_count=len(codebook.actions),
+        default_action=codebook.default_action,
+    )
+    return replace(log, episodes=episodes, codebook=codebook, numbers=numbers)
+
+
+def refitted(log: "Log", chosen: Ints) -> Codebook:
+    """The log's codebook with bin edges from the chosen episodes."""
+
+    def refit(column: Column) -> Column:
+        numbers = None if column.edges is None else _numbers(log, column)
+        if numbers is None:
+            return column
+        edges = bin_edges(numbers[log.episodes.rows_of(chosen)])
+        return Column.binned(column.name, edges, missing=None in column.labels, source=column.source)
+
+    return replace(log.codebook, columns=tuple(map(refit, log.codebook.columns)))
+
+
+def widened(codebook: Codebook, log: "Log") -> Codebook:
+    """The codebook with the log's new observation labels appended."""
+
+    def widen(column: Column) -> Column:
+        if column.source == "table":
+            own = _counterpart(log, codebook, column)
+            labels = [None] if own is None else _logged_labels(log, own, numbers_too=column.edges is None)
+        elif column.source == "reward" and column.edges is None:
+            labels = [*map(number_text, np.unique(log.episodes.rewards)[: 2 * FEW_REWARDS])]
+        else:
+            return column
+        new = [
+            label
+            for label in labels
+            if column.encode(label) == NO_NEWS and (column.edges is None or label is None)
+        ]
+        if len(column.labels) + len(new) > MAX_LABELS:
+            raise InputError(
+                f"With {log.source}, the observation {quoted(column.name)} would have more than "
+                f"{MAX_LABELS:,} labels. Group them into fewer."
+            )
+        return replace(column, labels=(*column.labels, *new))
+
+    return replace(codebook, columns=tuple(map(widen, codebook.columns)))
+
+
+def reward_column(log: "Log") -> Column:
+    name, rewards = "previous reward", log.episodes.rewards
+    values = np.unique(rewards)
+    if len(values) <= FEW_REWARDS:
+        return Column(name, (*map(number_text, values), None), source="reward")
+    return Column.binned(name, bin_edges(rewards), missing=True, source="reward")
+
+
+def time_column(log: "Log") -> Column:
+    return Column.binned("step in episode", bin_edges(log.episodes.steps), missing=False, source="time")
+
+
+def _with_logged_actions(codebook: Codebook, log: "Log") -> tuple[Codebook, Ints]:
+    actions = list(codebook.actions)
+    codes = np.zeros(len(log.codebook.actions), np.int16)
+    for old, label in enumerate(log.codebook.actions):
+        code = codebook.find_action(label)
+        if code is None and (log.episodes.actions == old).any():
+            code = len(actions)
+            actions.append(label)
+        codes[old] = code or 0
+    return replace(codebook, actions=tuple(actions)), codes
+
+
+def _counterpart(log: "Log", codebook: Codebook, column: Column) -> Column | None:
+    """The log's column of the same name. A lone column stands for a lone column, whatever its name."""
+    own = log.codebook.table_columns
+    if column.name in own:
+        return own[column.name]
+    if len(own) == len(codebook.table_columns) == 1:
+        return next(iter(own.values()))
+    if column.labels == (None,):
+        return None
+    raise InputError(
+        f"{log.source} was read without the observation {quoted(column.name)}. "
+        f"Read it with the observations {listing(codebook.table_columns)}."
+    )
+
+
+def _numbers(log: "Log", column: Column) -> Floats | Ints | None:
+    """What one of the log's own columns, or a derived one, held before it was coded."""
+    if column.source == "time":
+        return log.episodes.steps
+    if column.source == "table":
+        return log.numbers.get(column.name)
+    previous = np.roll(log.episodes.rewards, 1)
+    previous[log.episodes.firsts] = np.nan
+    return previous
+
+
+def _codes(log: "Log", codebook: Codebook, column: Column) -> Ints:
+    rows = log.episodes.rows
+    own = _counterpart(log, codebook, column) if column.source == "table" else column
+    if own is None:
+        return np.full(rows, column.nothing_seen, np.int16)
+    if own == column and own in log.codebook.columns:
+        return log.episodes.observations[:, log.codebook.columns.index(own)]
+    numbers = _numbers(log, own)
+    if numbers is not None:
+        return spill.computed(rows, np.int16, lambda span: column.encode_numbers(numbers[span]))
+    table = np.array([NO_NEWS, *map(column.encode, own.labels)], np.int16)
+    return _translated(log.episodes.observations[:, log.codebook.columns.index(own)], table)
+
+
+def _logged_labels(log: "Log", column: Column, *, numbers_too: bool) -> list[str | None]:
+    if numbers_too and column.name in log.numbers:
+        values = np.unique(log.numbers[column.name])[: MAX_LABELS + 1]
+        return [None if np.isnan(value) else number_text(value) for value in values]
+    codes = np.unique(log.episodes.observations[:, log.codebook.columns.index(column)])
+    return [column.labels[code - 1] for code in codes if code != NO_NEWS]
+
+
+def _translated(codes: Ints, table: Ints) -> Ints:
+    return codes if np.array_equal(table, np.arange(len(table))) else spill.gathered(table, codes)

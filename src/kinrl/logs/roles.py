@@ -1,0 +1,99 @@
+"""Which column of a table plays which part."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from numbers import Real
+from typing import Any
+
+from kinrl.errors import InputError
+
+Names = str | Sequence[str]
+
+LISTS = ("observation", "categorical", "numeric", "moderator", "control", "task_feature")
+_PROBABILITIES = ("propensity", "treat_probability")
+_CHOICES = {"decimal": (".", ","), "missing_reward": ("drop", "zero")}
+_RIVALS = (_PROBABILITIES, ("treatment", "default_action"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """None is "not given", which means the default column if there is one. An empty name means no column."""
+
+    task: str | None = None
+    episode: str | None = None
+    step: str | None = None
+    observation: tuple[str, ...] | None = None
+    action: str | None = None
+    reward: str | None = None
+    propensity: str | float | None = None
+    treat_probability: str | float | None = None
+    treatment: str | None = None
+    available: str | None = None
+    default_action: str | None = None
+    done: str | None = None
+    categorical: tuple[str, ...] | None = None
+    numeric: tuple[str, ...] | None = None
+    moderator: tuple[str, ...] | None = None
+    control: tuple[str, ...] | None = None
+    task_feature: tuple[str, ...] | None = None
+    missing_reward: str | None = None
+    allow_leaks: bool | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    sheet: str | None = None
+
+    @classmethod
+    def of(cls, **given: Any) -> "Roles":
+        """From values as people give them: one name or several, a label as a number or a truth value."""
+        return cls(**{role: _tidied(role, value) for role, value in given.items() if value is not None})
+
+    def __post_init__(self) -> None:
+        if all(getattr(self, role) not in (None, "") for role in _PROBABILITIES):
+            raise InputError("Give either --propensity or --treat-probability, not both.")
+        for role, choices in _CHOICES.items():
+            if getattr(self, role) not in (None, *choices):
+                raise InputError(f"{flag(role)} must be {' or '.join(map(repr, choices))}.")
+        if both := set(self.categorical or ()) & set(self.numeric or ()):
+            raise InputError(f"{min(both)!r} is both --categorical and --numeric. Give only one.")
+
+    def over(self, remembered: "Roles") -> "Roles":
+        """These roles, with remembered ones wherever none is given here."""
+        given = self.to_json()
+        for rivals in _RIVALS:
+            if given.keys() & rivals:
+                remembered = replace(remembered, **dict.fromkeys(rivals))
+        for role, other in (("categorical", "numeric"), ("numeric", "categorical")):
+            names = [name for name in getattr(remembered, role) or () if name not in given.get(other, ())]
+            given[role] = [*names, *given.get(role, ())] or None
+        return Roles.of(**remembered.to_json() | given)
+
+    def to_json(self) -> dict[str, Any]:
+        """Only what was given."""
+        given = {role: value for role, value in asdict(self).items() if value is not None}
+        return {role: list(value) if role in LISTS else value for role, value in given.items()}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Roles":
+        if not isinstance(stored, dict) or stored.keys() - {field.name for field in fields(cls)}:
+            raise InputError("The saved roles of the log's columns are damaged. Fit the policy again.")
+        return cls.of(**stored)
+
+
+def flag(role: str) -> str:
+    return "--" + role.replace("_", "-")
+
+
+def _tidied(role: str, value: Any) -> Any:
+    if role in LISTS:
+        names = [value] if isinstance(value, str) else value
+        if hasattr(names, "__iter__") and all(isinstance(name, str) for name in (names := list(names))):
+            return tuple(dict.fromkeys(name for name in names if name))
+        raise InputError(f"{role} must be a column's name or a list of names, not {value!r}.")
+    if role == "allow_leaks":
+        return bool(value)
+    if role in _PROBABILITIES and isinstance(value, Real):
+        return float(value)
+    if isinstance(value, str) or (role in ("treatment", "default_action") and not hasattr(value, "__len__")):
+        return str(value)
+    raise InputError(f"{role} must be text, not a {type(value).__name__}.")

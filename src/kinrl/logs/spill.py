@@ -1,0 +1,82 @@
+"""Arrays with a value for every row, built a batch at a time, and kept on disk when they are large."""
+
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from kinrl.arrays import Bools, Ints
+
+BATCH_ROWS = 500_000
+SPILL_ROWS = 4_000_000
+"""Longer arrays are mapped from temporary files, so the system can page them out."""
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if shape[0] <= SPILL_ROWS or not size:
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile(prefix="kinrl-") as file:
+        if hasattr(os, "posix_fallocate"):
+            # A full disk is an error here, but would be a crash on a later write to the mapping.
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+
+
+def spans(rows: int) -> Iterator[slice]:
+    for start in range(0, rows, BATCH_ROWS):
+        yield slice(start, min(start + BATCH_ROWS, rows))
+
+
+def joined(batches: Iterable[np.ndarray], shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    result = allocate(shape, dtype)
+    start = 0
+    for batch in batches:
+        result[start : start + len(batch)] = batch
+        start += len(batch)
+    return result
+
+
+def computed(rows: int, dtype: DTypeLike, values: Callable[[slice], np.ndarray]) -> np.ndarray:
+    return joined(map(values, spans(rows)), (rows,), dtype)
+
+
+def constant(rows: int, value: float | bool, dtype: DTypeLike) -> np.ndarray:
+    result = allocate((rows,), dtype)
+    result.fill(value)
+    return result
+
+
+def gathered(values: np.ndarray, places: Ints) -> np.ndarray:
+    """`values[places]`."""
+    return computed(len(places), values.dtype, lambda span: values[places[span]])
+
+
+def stacked(columns: list[Ints], rows: int) -> Ints:
+    """int16 `[rows, columns]`."""
+    result = allocate((rows, len(columns)), np.int16)
+    for place, column in enumerate(columns):
+        result[:, place] = column
+    return result
+
+
+def first_where(rows: int, test: Callable[[slice], Bools]) -> int | None:
+    for span in spans(rows):
+        if (found := test(span)).any():
+            return span.start + int(found.argmax())
+    return None
+
+
+def all_where(rows: int, test: Callable[[slice], Bools]) -> Ints:
+    found = [span.start + np.flatnonzero(test(span)) for span in spans(rows)]
+    return np.concatenate([np.empty(0, np.int64), *found])
+
+
+def owners(offsets: Ints, span: slice) -> Ints:
+    """The episode of each row in the span."""
+    first, last = offsets.searchsorted([span.start, span.stop - 1], side="right") - 1
+    lengths = np.diff(offsets[first : last + 2].clip(span.start, span.stop))
+    return np.repeat(np.arange(first, last + 1), lengths)

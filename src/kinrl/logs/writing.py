@@ -1,0 +1,80 @@
+"""A log as a table with the default column names."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from kinrl.errors import InputError
+from kinrl.files import PathLike, replacing
+from kinrl.logs.covariates import taken
+
+if TYPE_CHECKING:
+    from kinrl.logs.log import Log
+
+_WRITERS = {
+    ".csv": pl.DataFrame.write_csv,
+    ".tsv": lambda frame, path: frame.write_csv(path, separator="\t"),
+    ".jsonl": pl.DataFrame.write_ndjson,
+    ".parquet": pl.DataFrame.write_parquet,
+}
+_UNKNOWN = "(not seen in training)"
+
+
+def to_frame(log: "Log") -> pl.DataFrame:
+    episodes = log.episodes
+    tasks = episodes.per_row(episodes.tasks)
+    numbers = pl.DataFrame({"task": episodes.tasks}).select(pl.int_range(1, pl.len() + 1).over("task"))
+    done = np.zeros(episodes.rows, bool)
+    done[episodes.lasts] = episodes.ended
+    place = {
+        "task": _labelled(log.task_names, tasks),
+        "episode": episodes.per_row(numbers.to_series().to_numpy()),
+        "step": episodes.steps,
+    }
+    decision = {
+        "action": _labelled(log.codebook.actions, episodes.actions),
+        "reward": episodes.rewards,
+        "propensity": episodes.propensities,
+        "available": None if episodes.available.all() else episodes.available,
+        "done": done,
+    }
+    seen = _observations(log)
+    if clashes := seen.keys() & {*place, *decision} - {"step"}:
+        raise InputError(
+            f"The observation {min(clashes)!r} has the name of a role. Rename it in {log.source}."
+        )
+    if "step" in seen:
+        del place["step"]
+    columns = place | seen | {name: values for name, values in decision.items() if values is not None}
+    for name, covariate in {**log.moderators, **log.controls, **taken(log.task_features, tasks)}.items():
+        if name not in columns and name not in decision:
+            numeric = covariate.labels is None
+            columns[name] = (
+                covariate.values if numeric else pl.Series(list(covariate.cells()), dtype=pl.String)
+            )
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def write(log: "Log", path: PathLike) -> None:
+    writer = _WRITERS.get(Path(path).suffix.lower())
+    if writer is None:
+        raise InputError(f"Cannot write a log as {path}. End its name with one of {', '.join(_WRITERS)}.")
+    frame = to_frame(log)
+    with replacing(path) as scratch:
+        writer(frame, scratch)
+
+
+def _observations(log: "Log") -> dict[str, pl.Series | np.ndarray]:
+    return {
+        column.name: log.numbers[column.name]
+        if column.name in log.numbers
+        else _labelled((_UNKNOWN, *column.labels), log.episodes.observations[:, place])
+        for place, column in enumerate(log.codebook.columns)
+        if column.source == "table"
+    }
+
+
+def _labelled(labels: tuple[str | None, ...], codes: np.ndarray) -> pl.Series:
+    return pl.Series(labels, dtype=pl.String).gather(codes.astype(np.uint32))
