@@ -124,6 +124,13 @@ class Episodes:
             weights=None if self.weights is None else self.weights[chosen],
         )
 
+    def sample(self, rows: int, rng: np.random.Generator) -> "Episodes":
+        """Random whole episodes with about this many rows in all, or these very ones if they have no more."""
+        if self.rows <= rows:
+            return self
+        order = rng.permutation(len(self))
+        return self.select(np.sort(order[: np.searchsorted(self.lengths[order].cumsum(), rows) + 1]))
+
     def chopped(self, length: int) -> "Episodes":
         """The same rows, with each longer episode cut into nearly equal pieces of at most `length`."""
         pieces = -(-self.lengths // length)

@@ -1,6 +1,6 @@
 """Which column of a table plays which part."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from numbers import Real
 from typing import Any
@@ -86,8 +86,8 @@ def flag(role: str) -> str:
 
 def _tidied(role: str, value: Any) -> Any:
     if role in LISTS:
-        names = [value] if isinstance(value, str) else value
-        if hasattr(names, "__iter__") and all(isinstance(name, str) for name in (names := list(names))):
+        names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        if all(isinstance(name, str) for name in names):
             return tuple(dict.fromkeys(name for name in names if name))
         raise InputError(f"{role} must be a column's name or a list of names, not {value!r}.")
     if role == "allow_leaks":
