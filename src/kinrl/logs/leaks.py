@@ -1,0 +1,159 @@
+"""Columns that give away their own row's action or reward, and so cannot have been known before it.
+
+A column that merely predicts the action or the reward is honest: a deterministic logger follows its
+observations, and a grid world pays by the square. The evidence used here is what no honest column can do.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinrl.arrays import Bools, Floats, Ints
+from kinrl.logs.episodes import Episodes
+from kinrl.logs.limits import MAX_WHOLE_NUMBERS
+
+SAMPLE_ROWS = 50_000
+_CERTAIN = 0.99
+_LOG_EVIDENCE = 14.0
+"""An honest column reaches this with a probability of about one in a million (Markov's inequality)."""
+_SIGMAS = 5.0
+_ENOUGH_ROWS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The log's first rows."""
+
+    actions: Ints
+    rewards: Floats
+    propensities: Floats | None
+    available: Bools
+    continues: Bools
+    """`[rows - 1]`: the next row is in the same episode."""
+
+    @classmethod
+    def of(cls, episodes: Episodes) -> "Sample":
+        rows = min(episodes.rows, SAMPLE_ROWS)
+        continues = np.ones(rows, bool)
+        continues[episodes.offsets[1 : episodes.offsets.searchsorted(rows, side="right")] - 1] = False
+        known = episodes.propensities
+        return cls(
+            episodes.actions[:rows],
+            episodes.rewards[:rows],
+            None if known is None else known[:rows],
+            episodes.available[:rows],
+            continues[:-1],
+        )
+
+
+def leak_in(keys: np.ndarray, numbers: Floats | None, sample: Sample) -> str | None:
+    """Why a column cannot have been seen before the action, or None.
+
+    Rows with equal `keys` have the same value; `numbers` are those values, if they are numbers.
+    """
+    groups = np.unique(keys, return_inverse=True)[1]
+    if _foretells_action(groups, numbers, sample):
+        return (
+            "it gives away the same row's action, which the logged probabilities say was left to chance. "
+            "Either it was recorded after the action, or the probabilities are wrong"
+        )
+    follows = numbers is not None and _follows_reward(numbers, sample.rewards)
+    fixed = np.ones(len(groups), bool) if follows else _rows_with_fixed_reward(groups, sample.rewards)
+    if fixed.any() and _action_moves_reward(fixed, sample):
+        return "it gives away the same row's reward, which depends on the action, so it was recorded after it"
+    if follows and not _is_state(sample):
+        return "it gives away the same row's reward, which is this column or a rescaling of it"
+    return None
+
+
+def determines_action(keys: np.ndarray, numbers: Floats | None, sample: Sample) -> bool:
+    """Whether the column tells the action: by a leak, or because the logger never explored."""
+    return _correct_guesses(np.unique(keys, return_inverse=True)[1], numbers, sample) is not None
+
+
+def _foretells_action(groups: Ints, numbers: Floats | None, sample: Sample) -> bool:
+    """Bet on each action at the odds that its propensity gives. No honest column makes that pay."""
+    if sample.propensities is None or (guessed := _correct_guesses(groups, numbers, sample)) is None:
+        return False
+    rows, right = guessed
+    return bool(np.log(0.05 + 0.95 * right / sample.propensities[rows]).sum() > _LOG_EVIDENCE)
+
+
+def _correct_guesses(groups: Ints, numbers: Floats | None, sample: Sample) -> tuple[Ints, Bools] | None:
+    """Guess each free action from another row with the same or the next value, if that nearly always works."""
+    free = np.flatnonzero(sample.available)
+    ranked = free[np.argsort(groups[free], kind="stable")]
+    comparable = np.diff(groups[ranked]) == 0
+    if numbers is not None and comparable.sum() < len(ranked) / 2:
+        comparable[:] = True
+    rows, guesses = ranked[1:][comparable], sample.actions[ranked[:-1][comparable]]
+    right = sample.actions[rows] == guesses
+    if len(rows) < max(10, len(free) / 4) or right.mean() < _CERTAIN:
+        return None
+    # Guessing the commonest action every time must not do nearly as well.
+    usual = np.bincount(sample.actions[rows]).max() / len(rows)
+    return (rows, right) if 1 - right.mean() < (1 - usual) / 10 else None
+
+
+def _follows_reward(numbers: Floats, rewards: Floats) -> bool:
+    """Whether the column is a copy of the reward, or rises or falls with it through many values."""
+    known = np.isfinite(numbers)
+    numbers, rewards = numbers[known], rewards[known]
+    levels = len(np.unique(rewards))
+    if known.mean() < 0.5 or levels < 2:
+        return False
+    if np.allclose(numbers, rewards, rtol=1e-6, atol=0):
+        return len(rewards) >= _ENOUGH_ROWS or levels > MAX_WHOLE_NUMBERS
+    if min(levels, len(np.unique(numbers))) <= MAX_WHOLE_NUMBERS:
+        return False
+    return any((np.diff(way[np.lexsort((way, numbers))]) >= 0).all() for way in (rewards, -rewards))
+
+
+def _rows_with_fixed_reward(groups: Ints, rewards: Floats) -> Bools:
+    """The rows whose value recurs, if each value always has the same reward."""
+    last = np.empty(groups.max() + 1)
+    last[groups] = rewards
+    return (np.bincount(groups)[groups] > 1) & (last[groups] == rewards).all()
+
+
+def _action_moves_reward(rows: Bools, sample: Sample) -> bool:
+    """Weighted by 1 / propensity, an action has at most its share of any rows chosen before it was drawn."""
+    rows = rows & sample.available
+    if sample.propensities is None or not rows.any():
+        return False
+    actions, rewards, weights = sample.actions[rows], sample.rewards[rows], 1 / sample.propensities[rows]
+    # Propensities that are wrong overall are no evidence about one column.
+    scale = np.maximum(np.bincount(actions, weights) / len(actions), 1)
+    for side in (rewards > rewards.mean(), rewards < rewards.mean()):
+        if count := side.sum():
+            total = np.bincount(actions[side], weights[side], len(scale))
+            variance = np.bincount(actions[side], weights[side] * (weights[side] - 1), len(scale))
+            if (total > scale * count * 1.05 + _SIGMAS * np.sqrt(variance)).any():
+                return True
+    return False
+
+
+def _is_state(sample: Sample) -> bool:
+    """Whether the reward behaves as a state does: it changes slowly, or the previous action steers it."""
+    pairs = np.flatnonzero(sample.continues & sample.available[:-1])
+    if len(pairs) < 2:
+        return False
+    levels = np.unique(sample.rewards, return_inverse=True)[1]
+    before, after = levels[pairs], levels[pairs + 1]
+    if np.square(after - before).mean() < 0.2 * 2 * levels.var():
+        return True
+    strata = before * min(8, levels.max() + 1) // (levels.max() + 1)
+    counts = np.zeros((8, sample.actions.max() + 1, 3))
+    np.add.at(counts, (strata, sample.actions[pairs], np.sign(after - before) + 1), 1)
+    return _dependence(counts) > 4
+
+
+def _dependence(counts: Floats) -> float:
+    """Pearson's statistic for `[strata, rows, columns]`, in standard deviations above independence."""
+    by_row, by_column = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
+    expected = by_row * by_column / np.maximum(by_row.sum(axis=1, keepdims=True), 1)
+    statistic = (np.square(counts - expected)[expected > 0] / expected[expected > 0]).sum()
+    freedom = (
+        ((by_row > 0).sum(axis=(1, 2)) - 1).clip(0) * ((by_column > 0).sum(axis=(1, 2)) - 1).clip(0)
+    ).sum()
+    return float((statistic - freedom) / np.sqrt(2 * max(freedom, 1)))
