@@ -1,3 +1,50 @@
+"""`kinrl check`: read a log and say what it holds, without fitting."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
 import typer
 
+from kinrl.cli.options import AsJson
+from kinrl.cli.output import print_json, say
+from kinrl.cli.roles import LogPath, with_roles
+from kinrl.logs.roles import Roles
+
+if TYPE_CHECKING:
+    from kinrl.logs.inspection import Inspection
+
 app = typer.Typer()
+
+
+@app.command()
+@with_roles
+def check(log: LogPath, roles: Roles, as_json: AsJson = False) -> None:
+    """Show what each column of a log is read as, the counts, and any problems. Nothing is fitted."""
+    from kinrl.logs.inspection import inspect_log
+
+    found = inspect_log(log, roles)
+    if as_json:
+        print_json(asdict(found))
+    else:
+        _show(found)
+
+
+def _show(found: "Inspection") -> None:
+    from kinrl.logs.labels import counted, listing
+
+    sizes = {"row": found.rows, "episode": found.episodes, "task": found.tasks}
+    say(f"{found.source}: {', '.join(counted(size, noun) for noun, size in sizes.items())}.\n")
+    rows = [("Role", "Column", "Read as")]
+    rows += [(each.role.replace("_", "-"), each.column or "-", each.read_as) for each in found.roles]
+    widths = [max(len(row[place]) for row in rows) for place in (0, 1)]
+    for role, column, text in rows:
+        say(f"{role:{widths[0]}}  {column:{widths[1]}}  {text}")
+    say()
+    if found.unused_columns:
+        say(f"Columns not used: {listing(found.unused_columns)}.")
+    for note in found.notes:
+        say(note)
+    for warning in found.warnings:
+        say(f"Warning: {warning}")
+    if not found.warnings:
+        say("No problems found.")

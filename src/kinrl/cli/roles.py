@@ -17,7 +17,7 @@ LogPath = Annotated[
     ),
 ]
 
-_PANELS = {
+_PANELS: dict[str, dict[str, tuple[str | None, str]]] = {
     "Columns of the log (each defaults to the column of the same name)": {
         "task": ("COL", "A user, site, machine or environment."),
         "episode": ("COL", "The episode, unique within its task."),

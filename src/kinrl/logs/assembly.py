@@ -122,7 +122,8 @@ def _observation_fields(cast: Cast, known: Codebook | None) -> list[tuple[Field,
     lacking = [name for name in wanted if name not in named]
     if lacking and len(lacking) != len(spare):
         raise InputError(
-            f"The policy observes {listing(wanted)}. Name a column of {cast.table.name} for each with --observation."
+            f"The policy observes {listing(wanted)}. Name a column of {cast.table.name} for each with "
+            "--observation."
         )
     named |= zip(lacking, spare, strict=False)
     return [
@@ -185,8 +186,8 @@ def _leak_notes(cast: Cast, log: Log, observed: list[Observed]) -> Iterator[str]
             raise _leak_error(field, role, reason)
         if sample.propensities is None and leaks.determines_action(keys, numbers, sample):
             yield (
-                f"{quoted(field.name)} tells the same row's action. Either the logger never explored, or this "
-                "column was recorded after the action and should be left out."
+                f"{quoted(field.name)} tells the same row's action. Either the logger never explored, or "
+                "this column was recorded after the action and should be left out."
             )
 
 
@@ -198,6 +199,6 @@ def _as_numbers(labels: tuple[str, ...], codes: np.ndarray) -> Floats | None:
 def _leak_error(field: Field, role: str, reason: str) -> InputError:
     return field.error(
         None,
-        f"{reason}. A column given as {flag(role)} must be known before the action. Leave it out, move it down "
-        "a row if the next decision does see it, or pass --allow-leaks if it really was known.",
+        f"{reason}. A column given as {flag(role)} must be known before the action. Leave it out, move it "
+        "down a row if the next decision does see it, or pass --allow-leaks if it really was known.",
     )

@@ -7,6 +7,8 @@ import numpy as np
 
 from kinrl.arrays import Floats
 from kinrl.logs.labels import number_text
+from kinrl.logs.spill import first_where
+from kinrl.logs.spill import first_where
 
 BINS = 4
 ROWS_PER_BIN = 10
@@ -31,11 +33,17 @@ def bin_edges(numbers: np.ndarray) -> tuple[float, ...]:
     return tuple(edges)
 
 
-def bin_labels(edges: tuple[float, ...]) -> tuple[str, ...]:
+def are_whole(numbers: np.ndarray) -> bool:
+    return first_where(len(numbers), lambda span: numbers[span] > np.floor(numbers[span])) is None
+
+
+def bin_labels(edges: tuple[float, ...], *, whole: bool) -> tuple[str, ...]:
+    """A bin of whole numbers is named by its first and last; any other by its edges."""
     if not edges:
         return ("any number",)
-    cuts = [number_text(edge) for edge in edges]
-    return (f"under {cuts[0]}", *(f"{low} to {high}" for low, high in pairwise(cuts)), f"{cuts[-1]} or more")
+    ends = [(math.ceil(low), math.ceil(high) - 1) if whole else (low, high) for low, high in pairwise(edges)]
+    inner = [" to ".join(dict.fromkeys(map(number_text, pair))) for pair in ends]
+    return (f"under {number_text(edges[0])}", *inner, f"{number_text(edges[-1])} or more")
 
 
 def _sorted_sample(numbers: np.ndarray) -> Floats:

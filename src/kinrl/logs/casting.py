@@ -78,7 +78,9 @@ def still_fitting(table: Table, remembered: Roles, given: Roles) -> Roles:
         name = getattr(remembered, role)
         # Without these three the log would be misread, unless it is one that kinrl or an agent wrote.
         needed = role in ("action", "reward") or (role in ("task", "episode", "available") and not plain)
-        if name and not has(name) and (has(role) or not needed):
+        # A simulated log may hold a column that also marked time in the original, now only as an observation.
+        displaced = plain and has(role) and any(name in (getattr(remembered, each) or ()) for each in SEVERAL)
+        if name and (displaced or (not has(name) and (has(role) or not needed))):
             changes[role] = None
     for role in SEVERAL[1:]:
         changes[role] = tuple(filter(has, getattr(remembered, role) or ())) or None

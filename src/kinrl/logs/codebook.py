@@ -12,7 +12,7 @@ import numpy as np
 
 from kinrl.arrays import Ints
 from kinrl.errors import InputError
-from kinrl.logs.bins import bin_labels
+from kinrl.logs.bins import are_whole, bin_edges, bin_labels
 from kinrl.logs.episodes import NO_NEWS
 from kinrl.logs.labels import Matcher, listing, quoted, suggestion, text_of
 
@@ -34,10 +34,12 @@ class Column:
     """Where the value comes from: the user, the previous reward, or the count of steps so far."""
 
     @classmethod
-    def binned(
-        cls, name: str, edges: tuple[float, ...], *, missing: bool, source: Source = "table"
-    ) -> "Column":
-        return cls(name, (*bin_labels(edges), *([None] if missing else [])), edges, source)
+    def binned(cls, name: str, numbers: np.ndarray, *, missing: bool, source: Source = "table") -> "Column":
+        """Bins fitted to these numbers, and the label None if some may be `missing`."""
+        edges = bin_edges(numbers)
+        return cls(
+            name, (*bin_labels(edges, whole=are_whole(numbers)), *([None] if missing else [])), edges, source
+        )
 
     @cached_property
     def nothing_seen(self) -> int:

@@ -48,7 +48,7 @@ def _appended(first: Covariate, second: Covariate | None, count: int) -> Covaria
     if second is None or second.labels is None:
         names, places = (MISSING_LABEL,) * bool(count), np.zeros(count, np.int32)
     else:
-        names, places = second.labels, second.values  # type: ignore[assignment]
+        names, places = second.labels, second.values
     codes = {label: code for code, label in enumerate(dict.fromkeys(first.labels + names))}
     more = np.array([codes[label] for label in names], np.int32)[places]
     return Covariate(np.concatenate([first.values, more]), tuple(codes))

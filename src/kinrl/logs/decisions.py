@@ -94,8 +94,9 @@ def _impossible(cast: Cast, field: Field | None, role: str, row: int, stated: fl
         problem = f"{number_text(stated)} is not a probability. Write a number above 0 and at most 1."
     else:
         problem = (
-            f"a {role.replace('_', ' ')} of {number_text(stated)} says that the action {action.cell(row)} could not "
-            "be taken, yet it was. Write its true probability, or mark a forced action with --available."
+            f"a {role.replace('_', ' ')} of {number_text(stated)} says that the action {action.cell(row)} "
+            "could not be taken, yet it was. Write its true probability, or mark a forced action with "
+            "--available."
         )
     return (field or action).error(row, problem)
 
@@ -112,9 +113,9 @@ def _actions(cast: Cast, field: Field, known: Codebook | None) -> tuple[tuple[st
         many = f"more than {MAX_ACTIONS}" if count > MAX_ACTIONS else count
         raise field.error(
             None,
-            f"with {many} different values in {counted(cast.table.rows, 'row')}, it looks like an identifier or a "
-            f"measurement, not an action. kinrl compares up to {MAX_ACTIONS} actions, each taken many times. "
-            "Name another column with --action, or group its values.",
+            f"with {many} different values in {counted(cast.table.rows, 'row')}, it looks like an "
+            f"identifier or a measurement, not an action. kinrl compares up to {MAX_ACTIONS} actions, each "
+            "taken many times. Name another column with --action, or group its values.",
         )
     found = field.labels(distinct)
     names = found.names.to_list()
@@ -180,8 +181,8 @@ def _default_action(
     if len(forced) != 1:
         raise cast.fields["available"][0].error(
             int(available.argmin()),
-            f"only the no-treatment action was allowed here, but which is that? Name it with --default-action. "
-            f"The actions are {listing(labels)}.",
+            "only the no-treatment action was allowed here, but which is that? Name it with "
+            f"--default-action. The actions are {listing(labels)}.",
         )
     default = forced.pop()
     return (
@@ -198,8 +199,8 @@ def _refuse_forbidden(field: Field, label: str, default: int, actions: Ints, ava
     if row is not None:
         raise field.error(
             row,
-            f"the action is {field.cell(row)}, but the row is marked unavailable, which allows only {quoted(label)}. "
-            "Correct the row, or name the no-treatment action with --default-action.",
+            f"the action is {field.cell(row)}, but the row is marked unavailable, which allows only "
+            f"{quoted(label)}. Correct the row, or name the no-treatment action with --default-action.",
         )
 
 
@@ -237,7 +238,8 @@ def _rewards(cast: Cast, actions: Ints, *, pending: bool) -> tuple[Floats, tuple
     if policy is None and not pending and len(blank) > rows / 2:
         raise field.error(
             int(blank[0]),
-            f"the reward is missing here and in most rows ({len(blank):,} of {rows:,}). Pass --missing-reward zero "
-            "if an empty cell means no reward, or --missing-reward drop to leave such rows out.",
+            f"the reward is missing here and in most rows ({len(blank):,} of {rows:,}). Pass "
+            "--missing-reward zero if an empty cell means no reward, or --missing-reward drop to leave "
+            "such rows out.",
         )
     return rewards, ()

@@ -116,7 +116,7 @@ class Field:
     def numbers_or_obstacle(
         self, missing: Collection[str] = MISSING_NUMBERS, *, guessing: bool = False
     ) -> Floats | str:
-        """The column as numbers, or the first text that is none. A guess tries the file's decimal mark alone."""
+        """The numbers, or the first text that is none. A guess tries the file's decimal mark alone."""
         if self.dtype.is_numeric() or self.dtype == pl.Boolean:
             batches = (batch.cast(pl.Float64).to_numpy() for batch in self.batches())
             return spill.joined(batches, (self.table.rows,), np.float64)
@@ -257,7 +257,8 @@ class Field:
             one, other = (number_text(parse_numbers(pl.Series([text]), mark).item()) for mark in ".,")
             raise self.error(
                 self.row_of(text),
-                f"{quoted(text)} could be {one} or {other}. Pass --decimal . for the first, or --decimal , for the second.",
+                f"{quoted(text)} could be {one} or {other}. Pass --decimal . for the first, or --decimal , "
+                "for the second.",
             )
 
 

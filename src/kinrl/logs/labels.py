@@ -72,10 +72,10 @@ def quoted(label: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def suggestion(name: str, choices: Iterable[str]) -> str:
+def suggestion(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the nearest choice, with a space before it, or nothing."""
     by_case = {choice.casefold(): choice for choice in choices}
-    near = difflib.get_close_matches(name.casefold(), by_case, n=1)
+    near = difflib.get_close_matches(name.casefold(), by_case, n=1, cutoff=cutoff)
     return f" Did you mean {quoted(by_case[near[0]])}?" if near else ""
 
 

@@ -80,7 +80,7 @@ def _foretells_action(groups: Ints, numbers: Floats | None, sample: Sample) -> b
 
 
 def _correct_guesses(groups: Ints, numbers: Floats | None, sample: Sample) -> tuple[Ints, Bools] | None:
-    """Guess each free action from another row with the same or the next value, if that nearly always works."""
+    """Guess each free action from a row with the same or the next value, if that nearly always works."""
     free = np.flatnonzero(sample.available)
     ranked = free[np.argsort(groups[free], kind="stable")]
     comparable = np.diff(groups[ranked]) == 0

@@ -7,7 +7,7 @@ import polars as pl
 
 from kinrl.arrays import Floats, Ints
 from kinrl.logs import spill
-from kinrl.logs.bins import bin_edges
+from kinrl.logs.bins import are_whole
 from kinrl.logs.casting import Cast
 from kinrl.logs.codebook import Column
 from kinrl.logs.covariates import MISSING_LABEL, Covariate
@@ -40,7 +40,7 @@ def read_observation(field: Field, name: str, kind: str | None, layout: Layout) 
             Column(name, labels), spill.computed(layout.rows, np.int16, lambda span: codes[span] + 1), None
         )
     missing = spill.first_where(layout.rows, lambda span: np.isnan(values[span])) is not None
-    column = Column.binned(name, bin_edges(values), missing=missing)
+    column = Column.binned(name, values, missing=missing)
     return Observed(
         column,
         spill.computed(layout.rows, np.int16, lambda span: column.encode_numbers(values[span])),
@@ -49,7 +49,7 @@ def read_observation(field: Field, name: str, kind: str | None, layout: Layout) 
 
 
 def read_covariate(cast: Cast, field: Field, layout: Layout, *, from_earliest: bool = True) -> Covariate:
-    """Numbers unless the column is text or true and false. Dates are days since the earliest, or since 1970."""
+    """Numbers, unless it is text or truth values. Dates are days since the earliest, or since 1970."""
     kind = cast.forced_kind(field)
     if kind != "categorical" and (instants := _instants(field)) is not None:
         instants = layout.arranged(instants)
@@ -91,8 +91,9 @@ def read_task_feature(cast: Cast, field: Field, layout: Layout) -> Covariate:
         )
         raise field.error(
             other,
-            f"task {quoted(layout.task_names[task])} has both {field.cell(one)} and {field.cell(other)}, but a task "
-            "feature is fixed for each task. Use --observation or --moderator for a column that changes.",
+            f"task {quoted(layout.task_names[task])} has both {field.cell(one)} and {field.cell(other)}, "
+            "but a task feature is fixed for each task. Use --observation or --moderator for a column that "
+            "changes.",
         )
     if labels is None:
         return Covariate(lowest)
@@ -152,13 +153,10 @@ def _guessed_numbers(field: Field, distinct: pl.Series | None, few: int) -> Floa
         if len(parsed) >= _MOSTLY * len(texts) and (decimals or len(parsed) > MAX_WHOLE_NUMBERS):
             raise field.error(
                 field.row_of(numbers),
-                f"{quoted(numbers)} is not a number, as the rest of the column is. Correct it, leave the cell "
-                f"empty, or pass --categorical {quoted(field.name)} to keep every value as a label.",
+                f"{quoted(numbers)} is not a number, as the rest of the column is. Correct it, leave the "
+                f"cell empty, or pass --categorical {quoted(field.name)} to keep every value as a label.",
             )
         return None
     if distinct is None or texts.n_unique() > few:
         return numbers
-    has_decimals = (
-        spill.first_where(len(numbers), lambda span: numbers[span] > np.floor(numbers[span])) is not None
-    )
-    return numbers if has_decimals else None
+    return None if are_whole(numbers) else numbers

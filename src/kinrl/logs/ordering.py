@@ -186,8 +186,8 @@ def _steps(field: Field) -> Timing:
     if row is not None:
         raise field.error(
             row,
-            f"{field.cell(row)} is not a step. Write a number or a time stamp such as 2024-03-01 14:30, describe "
-            "your dates with --date-format, or pass --step '' to keep the order of the file.",
+            f"{field.cell(row)} is not a step. Write a number or a time stamp such as 2024-03-01 14:30, "
+            "describe your dates with --date-format, or pass --step '' to keep the order of the file.",
         )
     return timing
 
@@ -257,7 +257,8 @@ def _repeated_step(
     earlier = cast.table.place(first).removeprefix(f"{cast.table.name}, ")
     return field.error(
         second,
-        f"step {field.cell(second)} is repeated in {_episode_name(layout, episode)}; it is also in {earlier}. {cure}.",
+        f"step {field.cell(second)} is repeated in {_episode_name(layout, episode)}; it is also in "
+        f"{earlier}. {cure}.",
     )
 
 
@@ -278,8 +279,8 @@ def _with_endings(layout: Layout, field: Field) -> tuple[Layout, tuple[str, ...]
         episode = int(layout.offsets.searchsorted(early[0])) - 1
         raise field.error(
             layout.table_row(early[0] - 1),
-            f"{_episode_name(layout, episode)} is done here, but has later steps. Give those an episode of their "
-            "own, or pass --done '' if this column means something else.",
+            f"{_episode_name(layout, episode)} is done here, but has later steps. Give those an episode of "
+            "their own, or pass --done '' if this column means something else.",
         )
     offsets = np.union1d(layout.offsets, early)
     parents = layout.offsets.searchsorted(offsets[:-1], side="right") - 1
@@ -291,5 +292,6 @@ def _with_endings(layout: Layout, field: Field) -> tuple[Layout, tuple[str, ...]
         ended=done[offsets[1:] - 1] == 1,
     )
     return split, (
-        f"There is no episode column, so a new episode starts after each of {counted(len(early), 'row')} marked done.",
+        f"There is no episode column, so a new episode starts after each of {counted(len(early), 'row')} "
+        "marked done.",
     )

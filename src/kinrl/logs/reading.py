@@ -42,9 +42,9 @@ def read_log(
 ) -> Log:
     """Read a table in which each row is one decision.
 
-    `source` is a CSV, TSV, JSON Lines, Excel or Parquet file; a folder, pattern or list of Parquet files; or a
-    pandas or Polars frame. Each role names its column. One that is not given uses the column of its own name
-    if there is one, and `""` says that there is none. The options are those of `kinrl check --help`.
+    `source` is a CSV, TSV, JSON Lines, Excel or Parquet file; a folder, pattern or list of Parquet files;
+    or a pandas or Polars frame. Each role names its column. One that is not given uses the column of its
+    own name if there is one, and `""` says that there is none. `kinrl check --help` describes each option.
 
     Raises `InputError`, naming the row, the column and the cure, for a table that cannot be used.
     """
@@ -63,7 +63,7 @@ def read_as_before(source: Any, remembered: Roles, codebook: Codebook, given: Ro
     overrules a remembered number. Logged actions that the codebook lacks are appended to it.
     """
     log = reading_as_before(source, remembered, codebook, given).log
-    return log.recoded(widened_by_actions(codebook, log))
+    return log.recoded(with_logged_actions(codebook, log))
 
 
 def reading_with(source: Any, roles: Roles) -> Reading:
@@ -79,7 +79,7 @@ def reading_as_before(
     return assemble(cast_roles(table, still_fitting(table, remembered, given)), codebook, pending=pending)
 
 
-def widened_by_actions(codebook: Codebook, log: Log) -> Codebook:
+def with_logged_actions(codebook: Codebook, log: Log) -> Codebook:
     """The codebook with the log's actions, and with its no-treatment action if it knows one."""
     default = log.codebook.default_action if log.has_default_action else codebook.default_action
     return replace(codebook, actions=log.codebook.actions, default_action=default)

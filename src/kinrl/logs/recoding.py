@@ -8,7 +8,6 @@ import numpy as np
 from kinrl.arrays import Floats, Ints
 from kinrl.errors import InputError
 from kinrl.logs import spill
-from kinrl.logs.bins import bin_edges
 from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.episodes import NO_NEWS
 from kinrl.logs.labels import listing, number_text, quoted
@@ -48,8 +47,8 @@ def refitted(log: "Log", chosen: Ints) -> Codebook:
         numbers = None if column.edges is None else _numbers(log, column)
         if numbers is None:
             return column
-        edges = bin_edges(numbers[log.episodes.rows_of(chosen)])
-        return Column.binned(column.name, edges, missing=None in column.labels, source=column.source)
+        own = numbers[log.episodes.rows_of(chosen)]
+        return Column.binned(column.name, own, missing=None in column.labels, source=column.source)
 
     return replace(log.codebook, columns=tuple(map(refit, log.codebook.columns)))
 
@@ -58,6 +57,7 @@ def widened(codebook: Codebook, log: "Log") -> Codebook:
     """The codebook with the log's new observation labels appended."""
 
     def widen(column: Column) -> Column:
+        labels: list[str | None]
         if column.source == "table":
             own = _counterpart(log, codebook, column)
             labels = [None] if own is None else _logged_labels(log, own, numbers_too=column.edges is None)
@@ -85,11 +85,11 @@ def reward_column(log: "Log") -> Column:
     values = np.unique(rewards)
     if len(values) <= FEW_REWARDS:
         return Column(name, (*map(number_text, values), None), source="reward")
-    return Column.binned(name, bin_edges(rewards), missing=True, source="reward")
+    return Column.binned(name, rewards, missing=True, source="reward")
 
 
 def time_column(log: "Log") -> Column:
-    return Column.binned("step in episode", bin_edges(log.episodes.steps), missing=False, source="time")
+    return Column.binned("step in episode", log.episodes.steps, missing=False, source="time")
 
 
 def _with_logged_actions(codebook: Codebook, log: "Log") -> tuple[Codebook, Ints]:

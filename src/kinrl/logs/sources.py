@@ -155,7 +155,7 @@ def _parquet_table(name: str, files: Sequence[Path]) -> Table:
     starts = np.cumsum([0, *sizes])
 
     def place(row: int) -> str:
-        file = starts.searchsorted(row, side="right") - 1
+        file = int(starts.searchsorted(row, side="right")) - 1
         return f"{files[file]}, row {row - starts[file] + 1}"
 
     def column(place: int) -> pl.LazyFrame:
@@ -174,7 +174,8 @@ def _scan_parquet(file: Path, root: Path) -> tuple[pl.LazyFrame, int]:
         schema, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
     except pl.exceptions.PolarsError:
         raise InputError(
-            f"{file} is not a whole Parquet file. Copy or write it again; other formats are read one file at a time."
+            f"{file} is not a whole Parquet file. Copy or write it again; other formats are read one file "
+            "at a time."
         ) from None
     for folder in file.absolute().relative_to(root.absolute()).parts[:-1]:
         key, equals, value = folder.partition("=")

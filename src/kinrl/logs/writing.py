@@ -1,5 +1,6 @@
 """A log as a table with the default column names."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from kinrl.logs.covariates import taken
 if TYPE_CHECKING:
     from kinrl.logs.log import Log
 
-_WRITERS = {
+_WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
     ".csv": pl.DataFrame.write_csv,
     ".tsv": lambda frame, path: frame.write_csv(path, separator="\t"),
     ".jsonl": pl.DataFrame.write_ndjson,
