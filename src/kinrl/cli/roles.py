@@ -45,7 +45,7 @@ _PANELS: dict[str, dict[str, tuple[str | None, str]]] = {
         "encoding": ("NAME", "The text encoding, if it is not UTF-8: cp1252, utf-16, ..."),
         "decimal": (".|,", "The decimal mark, where a number could be read two ways."),
         "date_format": ("FORMAT", "How dates are written, such as %d/%m/%Y."),
-        "sheet": ("NAME", "The sheet of a workbook, if it is not the first."),
+        "sheet": ("NAME", "The sheet of a workbook, if several could hold the log."),
     },
 }
 

@@ -37,8 +37,8 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
     With `pending`, no row is dropped: a missing action is `NO_LABEL`, and a missing reward NaN.
     """
     _refuse_outcomes(cast)
-    decisions = read_decisions(cast, known, pending=pending)
     arrangement = arrange(cast)
+    decisions = read_decisions(cast, known, pending=pending)
     layout, dropped = (
         (arrangement.layout, {}) if pending else _complete_rows(cast, arrangement.layout, decisions)
     )

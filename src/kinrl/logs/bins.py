@@ -8,7 +8,6 @@ import numpy as np
 from kinrl.arrays import Floats
 from kinrl.logs.labels import number_text
 from kinrl.logs.spill import first_where
-from kinrl.logs.spill import first_where
 
 BINS = 4
 ROWS_PER_BIN = 10

@@ -73,7 +73,11 @@ def still_fitting(table: Table, remembered: Roles, given: Roles) -> Roles:
     def has(name: object) -> bool:
         return isinstance(name, str) and bool(name) and table.find(name) is not None
 
-    changes: dict = {"categorical": None, "numeric": None}
+    changes: dict = {
+        "categorical": None,
+        "numeric": None,
+        "decimal": None if table.decimal else remembered.decimal,
+    }
     for role in SINGLE:
         name = getattr(remembered, role)
         # Without these three the log would be misread, unless it is one that kinrl or an agent wrote.
@@ -84,11 +88,9 @@ def still_fitting(table: Table, remembered: Roles, given: Roles) -> Roles:
             changes[role] = None
     for role in SEVERAL[1:]:
         changes[role] = tuple(filter(has, getattr(remembered, role) or ())) or None
-    if not any(has(getattr(remembered, role)) for role in PROBABILITIES):
-        named = any(
-            isinstance(getattr(remembered, role), str) and getattr(remembered, role) for role in PROBABILITIES
-        )
-        if plain or named:
+    for role in PROBABILITIES:
+        stated = getattr(remembered, role)
+        if stated and not has(stated) and (plain or isinstance(stated, str)):
             changes |= dict.fromkeys(PROBABILITIES)
     seen = remembered.observation or ()
     if len(seen) == 1 and not has(seen[0]) and has("observation"):

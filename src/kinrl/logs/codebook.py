@@ -20,6 +20,8 @@ Source = Literal["table", "reward", "time"]
 
 _MAX_CODES = np.iinfo(np.int16).max
 _MAX_CACHED = 65_536
+_BARE = (str, int, float, type(None))
+"""Quicker to recognise than it is to rule out a `Mapping`."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,12 @@ class Column:
         if value is None:
             return self.nothing_seen
         if self.edges is not None:
-            return self._bin_of(value, self.edges)
+            try:
+                number = float(value)
+            except (TypeError, ValueError, OverflowError):
+                pass
+            else:
+                return self.nothing_seen if math.isnan(number) else bisect_right(self.edges, number) + 1
         # The type is part of the key because True == 1 == 1.0, and they may be three labels.
         key = (type(value), value)
         try:
@@ -75,13 +82,6 @@ class Column:
         codes = np.searchsorted(self.edges, numbers, side="right").astype(np.int16) + 1
         codes[np.isnan(numbers)] = self.nothing_seen
         return codes
-
-    def _bin_of(self, value: Any, edges: tuple[float, ...]) -> int:
-        try:
-            number = float(value)
-        except (TypeError, ValueError, OverflowError):
-            return self._label_code(value)
-        return self.nothing_seen if math.isnan(number) else bisect_right(edges, number) + 1
 
     def _label_code(self, value: object) -> int:
         place = self._matcher.find(value)
@@ -154,7 +154,7 @@ class Codebook:
     def _by_name(self, observation: Any) -> Mapping[str, Any] | None:
         """The observation if it names its columns, or None if it is a bare value."""
         known = self.table_columns
-        if isinstance(observation, str | int | float | None) or not isinstance(observation, Mapping):
+        if isinstance(observation, _BARE) or not isinstance(observation, Mapping):
             if len(known) > 1 and text_of(observation) is not None:
                 raise InputError(f"This policy observes {listing(known)}. Pass a dict with those keys.")
             return None

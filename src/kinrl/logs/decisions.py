@@ -74,7 +74,7 @@ def read_propensities(cast: Cast, decisions: Decisions) -> Floats | None:
             & (decisions.actions[span] != NO_LABEL)
             & ~np.isnan(decisions.rewards[span])
         )
-        bad = used & ~((chance > 0) & (chance <= 1 + _ROUNDING))
+        bad = used & ~((chance > 0) & (stated[span] >= 0) & (stated[span] <= 1 + _ROUNDING))
         if bad.any():
             raise _impossible(
                 cast, field, role, span.start + int(bad.argmax()), float(stated[span][bad.argmax()])
@@ -181,8 +181,9 @@ def _default_action(
     if len(forced) != 1:
         raise cast.fields["available"][0].error(
             int(available.argmin()),
-            "only the no-treatment action was allowed here, but which is that? Name it with "
-            f"--default-action. The actions are {listing(labels)}.",
+            "an unavailable row allows only the no-treatment action, but such rows have the actions "
+            f"{listing(labels[code] for code in sorted(forced)) or 'left empty'}. Name it with "
+            "--default-action.",
         )
     default = forced.pop()
     return (

@@ -14,12 +14,11 @@ from kinrl.logs.labels import MISSING, number_text, quoted, truth_of
 from kinrl.logs.numbers import OTHER_MARK, parse_numbers
 from kinrl.logs.roles import Roles
 from kinrl.logs.tables import Table
+from kinrl.logs.texts import as_texts, blanked, naturally_sorted, one_spelling
 
 MISSING_NUMBERS = MISSING | {"na", "null", "None", "."}
 NO_LABEL = -1
 NO_INSTANT = np.iinfo(np.int64).min
-
-_WHOLE_WORDS = ("true", "false", "yes", "no")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +42,7 @@ class Field:
 
     @cached_property
     def dtype(self) -> pl.DataType:
-        return self._frame.collect_schema().dtypes()[0]
+        return self._pieces[0].collect_schema().dtypes()[0]
 
     def error(self, row: int | None, problem: str) -> InputError:
         where = self.table.name if row is None else self.table.place(row)
@@ -51,17 +50,16 @@ class Field:
 
     def cell(self, row: int) -> str:
         """As a message shows it."""
-        text = _texts(self._frame.slice(row, 1).collect().to_series()).item()
+        text = as_texts(pl.concat(self._pieces).slice(row, 1).collect().to_series()).item()
         return quoted(text) if text else "an empty cell"
 
     def batches(self) -> Iterator[pl.Series]:
         try:
             if self.table.rows <= spill.BATCH_ROWS:
-                yield self._frame.collect().to_series()
+                yield pl.concat(self._pieces).collect().to_series()
             else:
-                yield from (
-                    frame.to_series() for frame in self._frame.collect_batches(chunk_size=spill.BATCH_ROWS)
-                )
+                for piece in self._pieces:
+                    yield from map(pl.DataFrame.to_series, piece.collect_batches(chunk_size=spill.BATCH_ROWS))
         except pl.exceptions.PolarsError as error:
             raise self.error(None, f"it cannot be read ({error}). Write the file again.") from None
 
@@ -78,12 +76,12 @@ class Field:
         return pl.concat(found).unique().sort()
 
     def labels(self, distinct: pl.Series | None = None, missing: Collection[str] = MISSING) -> Labels:
-        """Labels in natural order: numbers by size, and `site2` before `site10`."""
+        """Labels in natural order. Pass `distinct()` if it is at hand."""
         distinct = self._all_distinct() if distinct is None else distinct
-        texts = _one_spelling(_blanked(_texts(distinct), missing))
+        texts = one_spelling(blanked(as_texts(distinct), missing))
         names = texts.drop_nulls().unique(maintain_order=True)
         if self.dtype == pl.String:
-            names = _naturally_sorted(names)
+            names = naturally_sorted(names)
         places = texts.replace_strict(names, np.arange(len(names)), default=NO_LABEL, return_dtype=pl.Int32)
         return Labels(self._spread(distinct, places.to_numpy(), NO_LABEL), names)
 
@@ -91,7 +89,7 @@ class Field:
         """int8: 1, 0, or `NO_LABEL` for an empty cell."""
         distinct = self._all_distinct()
         meanings = np.empty(len(distinct), np.int8)
-        for place, text in enumerate(_blanked(_texts(distinct), MISSING_NUMBERS)):
+        for place, text in enumerate(blanked(as_texts(distinct), MISSING_NUMBERS)):
             truth = NO_LABEL if text is None else truth_of(text)
             if truth is None:
                 raise self.error(
@@ -139,7 +137,7 @@ class Field:
             batches = (batch.dt.timestamp("us").fill_null(NO_INSTANT).to_numpy() for batch in self.batches())
             return spill.joined(batches, (self.table.rows,), np.int64)
         distinct = self._all_distinct()
-        texts = _blanked(_texts(distinct), MISSING_NUMBERS)
+        texts = blanked(as_texts(distinct), MISSING_NUMBERS)
         found = self.as_instants(texts.drop_nulls())
         if found is None:
             return None
@@ -147,7 +145,7 @@ class Field:
         values[texts.is_not_null().to_numpy()] = found
         return self._spread(distinct, values, NO_INSTANT)
 
-    def as_instants(self, texts: pl.Series) -> Ints | None:
+    def as_instants(self, texts: pl.Series, *, may_be_names: bool = False) -> Ints | None:
         """Some of this column's texts as microseconds, or None if they are not dates."""
         readings = dates.readings(texts, self.roles.date_format) if len(texts) else {}
         whole = {form: instants for form, instants in readings.items() if not instants.has_nulls()}
@@ -163,7 +161,7 @@ class Field:
         if whole:
             return next(iter(whole.values())).to_numpy()
         best = min(readings.values(), key=pl.Series.null_count, default=None)
-        if best is None or best.null_count() > len(best) / 2:
+        if may_be_names or best is None or best.null_count() > len(best) / 2:
             return None
         text = texts.filter(best.is_null())[0]
         raise self.error(
@@ -188,20 +186,20 @@ class Field:
     def row_of(self, text: str) -> int:
         start = 0
         for batch in self.batches():
-            if len(found := (_texts(batch) == text).arg_true()):
+            if len(found := (as_texts(batch) == text).arg_true()):
                 return start + found[0]
             start += len(batch)
         return 0
 
     def texts(self, distinct: pl.Series) -> pl.Series:
         """The distinct values that are not missing, as text."""
-        return _blanked(_texts(distinct), MISSING).drop_nulls()
+        return blanked(as_texts(distinct), MISSING).drop_nulls()
 
     @cached_property
-    def _frame(self) -> pl.LazyFrame:
-        frame, cells = self.table.column(self.place), pl.first()
+    def _pieces(self) -> list[pl.LazyFrame]:
         try:
-            dtype = frame.collect_schema().dtypes()[0]
+            pieces, cells = self.table.column(self.place), pl.first()
+            dtype = pieces[0].collect_schema().dtypes()[0]
         except pl.exceptions.PolarsError:
             raise self.error(None, "its type differs from file to file. Give it one type.") from None
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
@@ -214,7 +212,7 @@ class Field:
             cells = cells.dt.total_microseconds() / dates.DAY
         elif not (dtype.is_integer() or dtype in (pl.Boolean, pl.Date, pl.Datetime)):
             cells = cells.cast(pl.String)
-        return frame.select(cells.alias("cell"))
+        return [piece.select(cells.alias("cell")) for piece in pieces]
 
     def _all_distinct(self) -> pl.Series:
         distinct = self.distinct()
@@ -241,7 +239,7 @@ class Field:
     def _parsed(self, mark: str, missing: Collection[str]) -> Floats | str:
         result, start = spill.allocate((self.table.rows,), np.float64), 0
         for batch in self.batches():
-            texts = _blanked(_texts(batch), missing)
+            texts = blanked(as_texts(batch), missing)
             numbers = parse_numbers(texts, mark)
             if numbers.null_count() > texts.null_count():
                 return texts.filter(numbers.is_null() & texts.is_not_null())[0]
@@ -260,36 +258,3 @@ class Field:
                 f"{quoted(text)} could be {one} or {other}. Pass --decimal . for the first, or --decimal , "
                 "for the second.",
             )
-
-
-def _texts(values: pl.Series) -> pl.Series:
-    if values.dtype == pl.String:
-        return values.str.strip_chars()
-    texts = values.cast(pl.String)
-    if values.dtype.is_float():
-        # A whole number in a column of floats was an integer before an empty cell or a spreadsheet met it.
-        return texts.str.replace(r"\.0$", "")
-    return texts.str.replace(r"( 00:00:00)?\.0+$", "") if values.dtype == pl.Datetime else texts
-
-
-def _blanked(texts: pl.Series, missing: Collection[str]) -> pl.Series:
-    return texts.to_frame().select(pl.when(~pl.first().is_in(sorted(missing))).then(pl.first())).to_series()
-
-
-def _one_spelling(texts: pl.Series) -> pl.Series:
-    """TRUE, True and yes in one column of truth values are one label."""
-    words = texts.drop_nulls().to_list() if len(texts) <= 32 else []
-    if not words or any(word.casefold() not in _WHOLE_WORDS for word in words):
-        return texts
-    firsts = {truth_of(word): word for word in sorted(words, reverse=True)}
-    return pl.Series([text and firsts[truth_of(text)] for text in texts], dtype=pl.String)
-
-
-def _naturally_sorted(names: pl.Series) -> pl.Series:
-    numbers = names.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    if numbers.has_nulls():
-        padded = names.str.to_lowercase().str.replace_all("[0-9]+", "0" * 20 + "$0")
-        keys = padded.str.replace_all("0*([0-9]{20,})", "$1")
-    else:
-        keys = numbers
-    return pl.DataFrame({"key": keys, "name": names}).sort("key", "name")["name"]

@@ -183,6 +183,12 @@ def _thin_evidence(reading: Reading, actions: dict[str, int]) -> Iterator[str]:
         yield "Every propensity is 1: the logger never explored, so weights cannot value another policy."
     if episodes.propensities is not None and (tiny := int((episodes.propensities < _TINY_PROPENSITY).sum())):
         yield f"Propensities are under {_TINY_PROPENSITY} in {counted(tiny, 'row')}: expect noise."
+    for labels in (log.task_names, log.codebook.actions, *(column.labels for column in log.codebook.columns)):
+        by_case: dict[str, str] = {}
+        for label in filter(None, labels):
+            if (first := by_case.setdefault(label.casefold(), label)) != label:
+                yield f"{quoted(first)} and {quoted(label)} differ only in letter case, and count as two."
+                break
     for column in log.codebook.columns:
         if len(column.labels) == 1:
             yield f"The observation {quoted(column.name)} never changes."

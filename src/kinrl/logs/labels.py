@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -48,6 +49,7 @@ class Matcher:
     def __init__(self, labels: Sequence[str | None]) -> None:
         self._by_text = {label: place for place, label in enumerate(labels)}
         named = [(place, label) for place, label in enumerate(labels) if label is not None]
+        self._by_print = {_printed(label): place for place, label in named}
         self._by_number = _unambiguous((_plain_number(label), place) for place, label in named)
         truths = [(truth_of(label), place) for place, label in named]
         self._by_truth = _unambiguous(truths) if all(truth is not None for truth, _ in truths) else {}
@@ -58,7 +60,13 @@ class Matcher:
         text = text_of(value)
         if text is None or text in self._by_text:
             return self._by_text.get(text)
-        place = self._by_number.get(_plain_number(text))
+        if (place := self._by_print.get(_printed(text))) is not None:
+            return place
+        number = _plain_number(text)
+        # As text, 1.10 may be a version and 1,10 a square, so only whole numbers are respelled.
+        if isinstance(value, str) and number is not None and not number.is_integer():
+            return None
+        place = self._by_number.get(number)
         return self._by_truth.get(truth_of(text)) if place is None else place
 
 
@@ -81,6 +89,10 @@ def suggestion(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _printed(label: str) -> str:
+    return unicodedata.normalize("NFC", label).replace("\u00a0", " ")
 
 
 def _plain_number(label: str) -> float | None:

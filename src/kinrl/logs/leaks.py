@@ -61,7 +61,7 @@ def leak_in(keys: np.ndarray, numbers: Floats | None, sample: Sample) -> str | N
     fixed = np.ones(len(groups), bool) if follows else _rows_with_fixed_reward(groups, sample.rewards)
     if fixed.any() and _action_moves_reward(fixed, sample):
         return "it gives away the same row's reward, which depends on the action, so it was recorded after it"
-    if follows and not _is_state(sample):
+    if follows and not _is_state(sample) and _correct_guesses(groups, numbers, sample) is None:
         return "it gives away the same row's reward, which is this column or a rescaling of it"
     return None
 
@@ -73,10 +73,27 @@ def determines_action(keys: np.ndarray, numbers: Floats | None, sample: Sample) 
 
 def _foretells_action(groups: Ints, numbers: Floats | None, sample: Sample) -> bool:
     """Bet on each action at the odds that its propensity gives. No honest column makes that pay."""
-    if sample.propensities is None or (guessed := _correct_guesses(groups, numbers, sample)) is None:
+    if sample.propensities is None:
+        return False
+    if _some_value_fixes_action(groups, sample.actions, sample.propensities):
+        return True
+    if (guessed := _correct_guesses(groups, numbers, sample)) is None:
         return False
     rows, right = guessed
     return bool(np.log(0.05 + 0.95 * right / sample.propensities[rows]).sum() > _LOG_EVIDENCE)
+
+
+def _some_value_fixes_action(groups: Ints, actions: Ints, propensities: Floats) -> bool:
+    """As "opened" does, which only ever follows a message."""
+    chancy = propensities < 1
+    groups, actions = groups[chancy], actions[chancy]
+    if len(np.unique(actions)) < 2:
+        return False
+    some_action = np.zeros(groups.max() + 1, actions.dtype)
+    some_action[groups] = actions
+    mixed = np.bincount(groups, actions != some_action[groups]) > 0
+    surprise = np.bincount(groups, -np.log(propensities[chancy]))
+    return bool((surprise[~mixed] > _LOG_EVIDENCE + np.log(len(mixed) * (int(actions.max()) + 1))).any())
 
 
 def _correct_guesses(groups: Ints, numbers: Floats | None, sample: Sample) -> tuple[Ints, Bools] | None:

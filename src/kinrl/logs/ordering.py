@@ -161,7 +161,7 @@ def _episodes(field: Field) -> tuple[Labels, Timing | None]:
     numbers = parse_numbers(labels.names, field.table.decimal or ".")
     if not numbers.has_nulls() and numbers.is_finite().all():
         timing = Timing(field.name, numbers.to_numpy(), "numbers")
-    elif (instants := field.as_instants(labels.names)) is not None:
+    elif (instants := field.as_instants(labels.names, may_be_names=True)) is not None:
         timing = Timing(field.name, instants, "dates")
     else:
         return labels, None

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Collection, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -11,10 +12,12 @@ import numpy as np
 import polars as pl
 
 from kinrl.errors import InputError
+from kinrl.logs import spill
 from kinrl.logs.delimited import read_text
 from kinrl.logs.labels import listing, quoted, suggestion, text_of
 from kinrl.logs.roles import Roles
-from kinrl.logs.tables import HEADER_ROWS, Table, columns_of, header_score, numbered_place
+from kinrl.logs.tables import Table, columns_of
+from kinrl.logs.workbooks import read_workbook
 
 _PARQUET = (".parquet", ".parq", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -68,7 +71,7 @@ def _path_table(path: Path, roles: Roles, wanted: Collection[str]) -> Table:
     if suffix in _PARQUET:
         return _parquet_table(str(path), [path])
     if suffix in _WORKBOOKS:
-        return _workbook_table(path, roles.sheet, wanted)
+        return read_workbook(path, roles.sheet, wanted)
     if suffix in _R_READERS:
         frame, copy = _R_READERS[suffix].format(_r_string(path)), _r_string(path.with_suffix(".csv"))
         raise InputError(
@@ -106,7 +109,7 @@ def _pandas_table(frame: Any) -> Table:
         name="the frame",
         headers=tuple(map(str, frame.columns)),
         rows=len(frame),
-        column=lambda place: _from_pandas(frame.iloc[:, place]).to_frame().lazy(),
+        column=lambda place: [_from_pandas(frame.iloc[:, place]).to_frame().lazy()],
         place=_frame_place,
     )
 
@@ -158,9 +161,12 @@ def _parquet_table(name: str, files: Sequence[Path]) -> Table:
         file = int(starts.searchsorted(row, side="right")) - 1
         return f"{files[file]}, row {row - starts[file] + 1}"
 
-    def column(place: int) -> pl.LazyFrame:
-        only = pl.selectors.by_name(headers[place])
-        return pl.concat([scan.select(only) for scan in scans], how="vertical_relaxed")
+    def column(place: int) -> list[pl.LazyFrame]:
+        parts = [scan.select(pl.selectors.by_name(headers[place])) for scan in scans]
+        dtype = pl.concat(parts, how="vertical_relaxed").collect_schema().dtypes()[0]
+        # One query over every file would have them all open and buffered at once.
+        batches = groupby(range(len(parts)), key=lambda file: starts[file] // spill.BATCH_ROWS)
+        return [pl.concat([parts[file].cast(dtype) for file in batch]) for _, batch in batches]
 
     return Table(name=name, headers=headers, rows=int(starts[-1]), column=column, place=place)
 
@@ -183,36 +189,3 @@ def _scan_parquet(file: Path, root: Path) -> tuple[pl.LazyFrame, int]:
             label = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
             scan = scan.with_columns(pl.lit(label, pl.String).alias(key))
     return scan, rows
-
-
-def _workbook_table(path: Path, sheet: str | None, wanted: Collection[str]) -> Table:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(path)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(
-                f"{path} has no sheet {quoted(sheet)}. Its sheets are {listing(book.sheet_names)}."
-            )
-        sheet = sheet or book.sheet_names[0]
-        top = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=HEADER_ROWS, dtypes="string")
-        rows = top.to_polars().rows() or [()]
-        header = max(range(len(rows)), key=lambda row: header_score(rows[row], wanted))
-        cells = book.load_sheet(
-            sheet, header_row=None, skip_rows=header + 1, schema_sample_rows=None
-        ).to_polars()
-    except fastexcel.FastExcelError:
-        raise InputError(f"{path} cannot be read as a workbook. Save it again, or as CSV.") from None
-    frame = (
-        cells.with_columns(pl.col(pl.Boolean).cast(pl.String).str.to_uppercase())
-        .with_columns(line=pl.int_range(pl.len()) + header + 2)
-        .filter(pl.any_horizontal(False, *(pl.nth(place).is_not_null() for place in range(cells.width))))
-    )
-    name = f"{path}, sheet {quoted(sheet)}" if len(book.sheet_names) > 1 else str(path)
-    return Table(
-        name=name,
-        headers=tuple((cell or "").strip() for cell in rows[header]),
-        rows=frame.height,
-        column=columns_of(frame),
-        place=numbered_place(name, frame.lazy().select("line"), "row {} of the sheet"),
-    )

@@ -1,8 +1,10 @@
 """Arrays with a value for every row, built a batch at a time, and kept on disk when they are large."""
 
 import math
+import mmap
 import os
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -14,16 +16,29 @@ BATCH_ROWS = 500_000
 SPILL_ROWS = 4_000_000
 """Longer arrays are mapped from temporary files, so the system can page them out."""
 
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if shape[0] <= SPILL_ROWS or not size:
         return np.empty(shape, dtype)
     with tempfile.TemporaryFile(prefix="kinrl-") as file:
+        file.truncate(size)
         if hasattr(os, "posix_fallocate"):
             # A full disk is an error here, but would be a crash on a later write to the mapping.
             os.posix_fallocate(file.fileno(), 0, size)
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+        mapping = mmap.mmap(file.fileno(), size)
+    _hand_back_pages()
+    _mappings.add(mapping)
+    return np.frombuffer(mapping, dtype).reshape(shape)
+
+
+def _hand_back_pages() -> None:
+    """Let go of the pages of earlier arrays, which stay in their files, before filling another."""
+    if hasattr(mmap, "MADV_DONTNEED"):
+        for mapping in list(_mappings):
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def spans(rows: int) -> Iterator[slice]:

@@ -18,8 +18,8 @@ class Table:
     name: str
     headers: tuple[str, ...]
     rows: int
-    column: Callable[[int], pl.LazyFrame]
-    """The column at a place in `headers`, alone and unread."""
+    column: Callable[[int], list[pl.LazyFrame]]
+    """The column at a place in `headers`, unread, in one or more pieces of one type."""
     place: Callable[[int], str]
     """Where a user finds the row with this index."""
     decimal: str | None = None
@@ -49,9 +49,9 @@ def plain_name(header: str) -> str:
     return re.sub(r"[\s_.-]+", " ", header.casefold()).strip()
 
 
-def columns_of(frame: pl.LazyFrame | pl.DataFrame) -> Callable[[int], pl.LazyFrame]:
+def columns_of(frame: pl.LazyFrame | pl.DataFrame) -> Callable[[int], list[pl.LazyFrame]]:
     # By position, since Polars takes some names for patterns.
-    return lambda place: frame.lazy().select(pl.nth(place))
+    return lambda place: [frame.lazy().select(pl.nth(place))]
 
 
 def header_score(cells: Sequence[str | None], wanted: Iterable[str]) -> tuple[int, int]:
