@@ -1,3 +1,136 @@
+"""`kinrl solve` and `kinrl simulate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+import kinrl
+from kinrl.cli.options import AsJson, Jobs, Seed
+from kinrl.cli.output import note, print_json, progress_bar, say
+from kinrl.errors import InputError
+
+if TYPE_CHECKING:
+    from kinrl.logs.codebook import Codebook
+    from kinrl.policies.protocol import Policy
+    from kinrl.worlds import Pomdp
+
 app = typer.Typer()
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A .pomdp file.")]
+StopAtReward = Annotated[
+    bool, typer.Option("--stop-at-reward", help="End an episode at its first positive reward.")
+]
+
+
+@app.command()
+def solve(
+    model: Model,
+    horizon: Annotated[
+        int | None, typer.Option(min=1, help="Steps to plan for.", show_default="no end")
+    ] = None,
+    stop_at_reward: StopAtReward = False,
+    beliefs: Annotated[
+        int | None, typer.Option(min=1, help="Beliefs to back up at.", show_default="by the model's size")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the vectors as an .alpha file.")
+    ] = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Plan in a .pomdp file, and print the value at its start belief."""
+    from kinrl.kernels.pool import threads
+    from kinrl.worlds.writing import write_alpha
+
+    world = _read(model, stop_at_reward)
+    with threads(jobs), progress_bar() as show:
+        show("Planning", 0)
+        solution = kinrl.worlds.solve(world, horizon=horizon, beliefs=beliefs, seed=seed)
+    if output:
+        write_alpha(solution.stages[-1], len(world.states), output)
+    sizes = {
+        "states": len(world.states),
+        "actions": len(world.actions),
+        "observations": len(world.observations),
+    }
+    if as_json:
+        print_json({"value": solution.value, **sizes, "discount": world.discount, "horizon": horizon})
+    else:
+        say(f"{', '.join(f'{count:,} {kind}' for kind, count in sizes.items())}; discount {world.discount:g}")
+        say(f"Value at the start belief: {solution.value:.6g}")
+
+
+@app.command()
+def simulate(
+    model: Model,
+    episodes: Annotated[int, typer.Option(min=1, help="Episodes to run.")] = 1000,
+    steps: Annotated[int, typer.Option(min=1, help="The most steps in an episode.")] = 100,
+    expert: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Follow the planner with this probability, else act at random."),
+    ] = None,
+    policy: Annotated[
+        Path | None,
+        typer.Option(help="A folder written by kinrl fit, or a .pg file.", show_default="uniform"),
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option(help="Whose saved policy to run, and the task's name in the log.")
+    ] = None,
+    start_node: Annotated[
+        int | None, typer.Option(min=0, help="Where a .pg policy starts.", show_default="0")
+    ] = None,
+    stop_at_reward: StopAtReward = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the episodes as a log.")
+    ] = None,
+    seed: Seed = 0,
+    jobs: Jobs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a policy in a .pomdp file, and print its value."""
+    from kinrl.kernels.pool import threads
+    from kinrl.worlds.simulator import planner_for
+
+    if expert is not None and policy is not None:
+        raise InputError("Give either --expert or --policy, not both.")
+    if start_node is not None and (policy is None or policy.is_dir()):
+        raise InputError("--start-node is for a --policy that is a .pg file.")
+    world = _read(model, stop_at_reward)
+    with threads(jobs), progress_bar() as show:
+        chosen, codebook = _saved_policy(policy, world, task, start_node) if policy else (None, None)
+        if expert:
+            show("Planning", 0)
+            chosen = kinrl.worlds.SemiRandom(planner_for(world, steps), expert)
+        show("Simulating", 0.5)
+        result = kinrl.worlds.simulate(
+            world, chosen, episodes=episodes, steps=steps, seed=seed, codebook=codebook, record=bool(output)
+        )
+    if output and result.episodes:
+        kinrl.Log.from_episodes(result.episodes, world.codebook, [task or "all"]).write(output)
+        note(f"Wrote {result.episodes.rows:,} rows to {output}.")
+    if as_json:
+        print_json({"value": result.value.to_json(), "goal_rate": result.goal_rate, "steps": result.steps})
+    else:
+        say(f"Value: {result.value}, at discount {world.discount:g}")
+        say(f"Goal rate: {result.goal_rate:.1%} of episodes had a positive reward")
+        say(f"Steps: {result.steps:.1f} an episode")
+
+
+def _read(model: Path, stop_at_reward: bool) -> "Pomdp":
+    world = kinrl.worlds.read_pomdp(model)
+    return world.stopping_at_reward() if stop_at_reward else world
+
+
+def _saved_policy(
+    path: Path, world: "Pomdp", task: str | None, start_node: int | None
+) -> tuple["Policy", "Codebook"]:
+    from kinrl.policies.pg import read_pg
+
+    if path.is_file() or path.suffix.lower() == ".pg":
+        if start_node is None:
+            note("A .pg file names no start node: using 0. --start-node picks another.")
+        return read_pg(path, world.codebook, start=start_node or 0), world.codebook
+    fitted = kinrl.load(path)
+    return fitted.policy(task), fitted.codebook

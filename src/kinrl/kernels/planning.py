@@ -15,10 +15,12 @@ from kinrl.kernels.simulation import Rows, draw_entry
 _NEGLIGIBLE = 1e-6
 # Scores this close, relative to their size, differ only by float32 rounding: the earlier vector wins.
 _TIE = 3e-7
+# Beliefs at a smaller squared distance count as one.
+_SAME = 1e-6
 
 
 @kernel
-def _best(weights: Floats, support: Ints, size: int, vectors: Floats, scores: Floats) -> int:
+def _best(weights: Floats, support: Ints, size: int | np.int64, vectors: Floats, scores: Floats) -> int:
     """The float32 vector with the highest sum of `weights[:size]` over the states `support[:size]`."""
     count = len(scores)
     for k in range(count):
@@ -192,7 +194,7 @@ def back_up(
 @kernel
 def wander(
     starts: Floats, vectors: Floats, vector_actions: Ints, guide: Ints, patience: float, depth: int,
-    transition: Rows, observation: Rows, likelihood: Rows, uniforms: Floats,
+    least_noise: float, transition: Rows, observation: Rows, likelihood: Rows, uniforms: Floats,
 ) -> Floats:  # fmt: skip
     """One belief for each row of `uniforms` `[beliefs, 8]`, met on simulated trials from the start beliefs.
 
@@ -212,7 +214,7 @@ def wander(
             while state < states - 1 and left >= belief[0, state]:
                 left -= belief[0, state]
                 state += 1
-            guided, noise = draws[3] < 0.25, (4 * draws[3] % 1) ** 4
+            guided, noise = draws[3] < 0.25, max(least_noise, (4 * draws[3] % 1) ** 4)
         if draws[4] < noise:
             action[0] = int(draws[5] * actions)
         else:
@@ -222,10 +224,38 @@ def wander(
         if entry < 0:
             step = depth
         else:
-            state = np.int64(transition[1][entry])
+            state = int(transition[1][entry])
             entry = draw_entry(observation, action[0] * states + state, draws[7])
             seen[0] = observation[1][entry] if entry >= 0 else -1
             belief = update_beliefs(belief, action, seen, transition, likelihood)
         for other in range(states):
             met[i, other] = belief[0, other]
     return met
+
+
+@kernel
+def spread_out(places: Floats, kept: int, quota: int, luck: Floats) -> Ints:
+    """Which points of `[dimensions, points]` to add to the first `kept`, to make at most `quota`.
+
+    Each pick has the largest `luck` times squared distance from the picks so far, as in k-means++ seeding.
+    """
+    count = len(luck)
+    nearest, distances = np.full(count, 4, np.float32), np.empty(count, np.float32)
+    picks = np.arange(max(kept, quota))
+    for turn in range(quota):
+        if turn >= kept:
+            bar = np.float32(0)
+            for k in range(kept, count):
+                if nearest[k] * luck[k] > bar and nearest[k] > _SAME:
+                    picks[turn], bar = k, nearest[k] * luck[k]
+            if bar == 0:
+                return picks[kept:turn]
+        for k in range(count):
+            distances[k] = 0
+        for axis in range(len(places)):
+            centre = places[axis, picks[turn]]
+            for k in range(count):
+                distances[k] += (places[axis, k] - centre) * (places[axis, k] - centre)
+        for k in range(count):
+            nearest[k] = min(nearest[k], distances[k])
+    return picks[kept:]

@@ -18,7 +18,7 @@ def draw_entry(rows: Rows, row: int, uniform: float) -> int:
         uniform -= chances[entry]
         if uniform < 0:
             return entry
-    return last - 1 if uniform < 1e-9 and last > first else -1
+    return int(last - 1) if uniform < 1e-9 and last > first else -1
 
 
 @kernel

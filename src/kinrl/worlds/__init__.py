@@ -1,5 +1,6 @@
 """True worlds to judge policies in: POMDP files, a planner, a simulator and mazes."""
 
+from kinrl.worlds.ecosystem import collect_gymnasium, read_minari, simulate_gymnasium, to_gymnasium
 from kinrl.worlds.exact import exact_value
 from kinrl.worlds.generators import random_maze, random_pomdp
 from kinrl.worlds.mazes import (
@@ -25,14 +26,18 @@ __all__ = [
     "Simulation",
     "Solution",
     "collect",
+    "collect_gymnasium",
     "exact_value",
     "maze",
     "move_hallway2_goal",
     "paper_mazes",
     "random_maze",
     "random_pomdp",
+    "read_minari",
     "read_pomdp",
     "simulate",
+    "simulate_gymnasium",
     "solve",
+    "to_gymnasium",
     "write_pomdp",
 ]

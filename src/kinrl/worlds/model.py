@@ -10,8 +10,9 @@ from scipy.sparse import csr_array, eye_array, hstack, vstack
 
 from kinrl.arrays import Floats, Ints
 from kinrl.errors import InputError
+from kinrl.kernels.simulation import Rows
 from kinrl.logs.codebook import Codebook, Column
-from kinrl.worlds.dynamics import Dynamics, row_of_entries
+from kinrl.worlds.dynamics import Dynamics, kernel_rows, row_of_entries
 
 MAX_STATES = 200_000
 MAX_ACTIONS = 1_000
@@ -94,6 +95,12 @@ class Pomdp:
     def codebook(self) -> Codebook:
         """Observation `k` has code `k + 1`. The last code is "nothing seen", which opens every episode."""
         return Codebook(self.actions, (Column("observation", (*self.observations, None)),))
+
+    @cached_property
+    def tables(self) -> tuple[Rows, Rows, Floats, Rows]:
+        """The model as `step_world` takes it."""
+        transition, observation = kernel_rows(self.transition), kernel_rows(self.observation)
+        return transition, observation, self.reward, kernel_rows(self.observed_reward)
 
     @cached_property
     def expected_reward(self) -> Floats:

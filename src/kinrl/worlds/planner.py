@@ -12,13 +12,18 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kinrl.arrays import Floats, Ints
-from kinrl.kernels.planning import back_up, best_vectors, choose_plans, wander
+from kinrl.kernels.planning import back_up, best_vectors, choose_plans, spread_out, wander
+from kinrl.kernels.pool import spread
 from kinrl.worlds.dynamics import Dynamics
 
 _FIRST_BELIEFS = 32
 _MAX_BACKUPS = 200
-_MAX_SWEEPS = 30
+_MAX_FRONTIERS = 16
 _MAX_DEPTH = 500
+_DIMENSIONS = 32
+_SHARD = 128
+_PRECISION = 1e-7
+_CANDIDATE_CELLS = 4_000_000
 # A discount of 1 is treated as this where a geometric series must converge.
 _ALMOST_ONE = 1 - 1e-6
 
@@ -82,17 +87,14 @@ def plan_stages(
     """
     scale = float(np.abs(dynamics.reward).max()) or 1.0
     planner = _Planner(replace(dynamics, reward=dynamics.reward / scale), rng, horizon, tolerance, effort)
-    points = planner.distinct(rng.permutation(dynamics.starts), max(1, beliefs // 4))
+    points = planner.add(dynamics.starts[:0], dynamics.starts, max(1, beliefs // 4))
     if seed_beliefs is not None:
-        points = planner.distinct(np.vstack([points, rng.permutation(seed_beliefs)]), max(1, beliefs // 2))
+        points = planner.add(points, seed_beliefs, beliefs // 2)
     stages = [planner.blind]
-    quotas = [
-        beliefs >> halvings for halvings in range(max(0, int(log(beliefs / _FIRST_BELIEFS, 2))), -1, -1)
-    ]
-    # The first beliefs are found with no policy to follow, so even a small budget is spent in two rounds.
-    for quota in quotas if len(quotas) > 1 else [max(1, beliefs // 2), beliefs]:
-        before = planner.work
-        points = planner.expand(points, max(quota, min(beliefs, len(points) * 5 // 4)), stages[-1])
+    # The points double each round. The first are found with no policy to follow, so there are two or more.
+    for halvings in range(max(1, (beliefs // _FIRST_BELIEFS).bit_length() - 1), -1, -1):
+        before, quota = planner.work, min(beliefs, max(beliefs >> halvings, len(points) * 5 // 4))
+        points = planner.expand(points, stages[-1], quota)
         stages = [planner.improve(points, stages[-1])] if horizon is None else planner.induct(points)
         if planner.work + 2 * (planner.work - before) > effort:
             break
@@ -123,39 +125,58 @@ class _Planner:
         self.least_survival, self.most_survival = survival.min(), survival.max()
         # The cost of backing up one plan, in the multiply-adds of a score; indexed loads are slower.
         self.sweep_cost = (4 * model.transition.nnz + 12 * model.observation.nnz) / model.actions
-        self.probes = rng.standard_normal((model.states, 4))
-        self.mixer = rng.integers(1 << 62, size=model.observations + 4)
+        self.most_sweeps = 10 + 1 / (1 - survival.mean())
+        self.projection = None
+        if model.states > _DIMENSIONS:
+            self.projection = rng.standard_normal((model.states, _DIMENSIONS), np.float32) / _DIMENSIONS**0.5
+        self.mixer = rng.integers(1 << 62, size=model.observations)
         self.blind = self._blind_policies()
         self.guide = self._guide()
 
-    def distinct(self, beliefs: Floats, limit: int) -> Floats:
-        """The first beliefs that differ, judged by a few rounded random projections."""
-        keys = np.rint(beliefs @ self.probes * 200).astype(np.int64) @ self.mixer[:4]
-        return beliefs[np.sort(np.unique(keys, return_index=True)[1])[:limit]]
+    def add(self, points: Floats, candidates: Floats, quota: int) -> Floats:
+        """Add candidates that lie far from the points, until there are `quota` or none is new."""
+        # Hellinger's distance, between square roots, still tells beliefs apart when they are spread thin.
+        places = np.vstack([np.sqrt(beliefs) for beliefs in (points, candidates)], dtype=np.float32)
+        if self.projection is not None:
+            places = places @ self.projection
+        luck = 1 / self.rng.exponential(size=len(places))
+        chosen = spread_out(np.ascontiguousarray(places.T), len(points), quota, luck.astype(np.float32))
+        return np.vstack([points, candidates[chosen - len(points)]])
 
-    def expand(self, points: Floats, quota: int, stage: _Stage) -> Floats:
-        """Add beliefs met on trials, until there are `quota` or hardly any are new."""
-        model = self.model
+    def expand(self, points: Floats, stage: _Stage, quota: int) -> Floats:
+        """Add beliefs from trials of the policy and, if there is room, from random steps beyond them."""
+        count = int(np.clip(_CANDIDATE_CELLS // self.model.states, 2 * quota, 8 * quota))
         depth = _MAX_DEPTH if self.horizon is None else max(1, self.horizon - 1)
-        for _ in range(4):
-            if len(points) >= quota:
+        points = self.add(points, self._wander(self.model.starts, stage, count, depth, 0.0), quota)
+        frontier = points
+        # Noisy trials seldom stray far, so alone they would miss a long detour that pays in information.
+        for _ in range(min(depth - 1, _MAX_FRONTIERS)):
+            if len(points) >= quota or not len(frontier):
                 break
-            met = wander(
-                model.starts, stage.vectors.astype(np.float32), stage.actions, self.guide,
-                (1 + model.discount) / 2, depth,
-                model.transition_rows, model.observation_rows, model.likelihood_rows,
-                self.rng.random((2 * quota, 8)),
-            )  # fmt: skip
-            points = self.distinct(np.vstack([points, met]), quota)
+            known, tries = len(points), min(count, 16 * self.model.actions * len(frontier))
+            points = self.add(points, self._wander(frontier, stage, tries, 2, 1.0), quota)
+            frontier = points[known:]
         return points
+
+    def _wander(self, starts: Floats, stage: _Stage, count: int, depth: int, noise: float) -> Floats:
+        model = self.model
+        return wander(
+            starts, stage.vectors.astype(np.float32), stage.actions, self.guide, (1 + model.discount) / 2, depth,
+            noise, model.transition_rows, model.observation_rows, model.likelihood_rows,
+            self.rng.random((count, 8)),
+        )  # fmt: skip
 
     def improve(self, points: Floats, stage: _Stage) -> _Stage:
         """Policy iteration at the points, until their values stop rising."""
         stage, owners, values = self._best_of(points, stage, self.blind)
+        # Gains are measured against the lead over acting blindly, which no shift of the rewards changes.
+        blind = (points @ self.blind.vectors).max(axis=1).mean()
         for _ in range(_MAX_BACKUPS):
             before = self.work
             actions, follow, plan_of = self._choose(points, stage)
-            sweeps = int(np.clip((self.work - before) / (len(actions) * self.sweep_cost), 3, _MAX_SWEEPS))
+            # Sweeps get as much work as the backup had, and in a tiny model a millisecond's worth.
+            affordable = (self.work - before + 2e6) / (len(actions) * self.sweep_cost + 2e3)
+            sweeps = int(np.clip(affordable, 3, self.most_sweeps))
             once = self._back_up(stage.vectors, actions, follow)
             # Send each link to the new plan at a point where its old vector was best. That closes the plans
             # into a controller, whose value takes cheap sweeps instead of backups.
@@ -164,9 +185,8 @@ class _Planner:
             stage, owners, values = self._best_of(
                 points, _Stage(looped, actions), _Stage(once, actions), stage
             )
-            if (values - previous).mean() <= self.tolerance * np.abs(
-                values
-            ).mean() or self.work > self.effort:
+            enough = max(self.tolerance * (values.mean() - blind), _PRECISION * np.abs(values).mean())
+            if (values - previous).mean() <= enough or self.work > self.effort:
                 break
         return stage
 
@@ -181,14 +201,16 @@ class _Planner:
 
     def _choose(self, points: Floats, stage: _Stage) -> tuple[Ints, Ints, Ints]:
         """The different best plans, as actions and `[observations, plans]` of vectors; each point's plan."""
-        model = self.model
-        plans, work = choose_plans(
-            points, stage.vectors, stage.vectors.astype(np.float32), model.reward, model.discount,
-            model.transition_rows, model.likelihood_rows,
-        )  # fmt: skip
-        self.work += work + 2 * len(points) * model.actions * self.sweep_cost
+        model, coarse = self.model, stage.vectors.astype(np.float32)
+        tables = model.reward, model.discount, model.transition_rows, model.likelihood_rows
+        shards = spread(
+            lambda first: choose_plans(points[first : first + _SHARD], stage.vectors, coarse, *tables),
+            range(0, len(points), _SHARD),
+        )
+        plans = np.vstack([plans for plans, _ in shards])
+        self.work += sum(work for _, work in shards) + 2 * len(points) * model.actions * self.sweep_cost
         # The action takes the top bits of the key, so the plans come out in order of action.
-        keys = plans[:, 0] << 48 | (plans[:, 1:] @ self.mixer[4:]) & (1 << 48) - 1
+        keys = plans[:, 0] << 48 | (plans[:, 1:] @ self.mixer) & (1 << 48) - 1
         _, firsts, plan_of = np.unique(keys, return_index=True, return_inverse=True)
         return plans[firsts, 0], plans[firsts, 1:].T, plan_of
 
@@ -222,7 +244,7 @@ class _Planner:
         """A lower bound on the value of repeating each action for ever."""
         actions = np.arange(self.model.actions)
         follow = np.tile(actions, (self.model.observations, 1))
-        vectors = np.zeros((self.model.states, len(actions)))
+        vectors: Floats = np.zeros((self.model.states, len(actions)))
         for sweeps in (30, 100, 300, 1000):
             earlier = self._back_up(vectors, actions, follow, sweeps)
             vectors = self._back_up(earlier, actions, follow)

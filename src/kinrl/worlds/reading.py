@@ -1,16 +1,15 @@
 """Reading Cassandra's `.pomdp` format."""
 
-from difflib import get_close_matches
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from kinrl.arrays import Floats
+from kinrl.arrays import Floats, Ints
 from kinrl.errors import InputError
 from kinrl.files import PathLike
-from kinrl.worlds.dynamics import row_of_entries
 from kinrl.worlds.model import (
     MAX_ACTIONS,
     MAX_ENTRIES,
@@ -19,10 +18,11 @@ from kinrl.worlds.model import (
     MAX_STATES,
     SUM_TOLERANCE,
     Pomdp,
-    numbered,
     renormalized,
 )
+from kinrl.worlds.names import Names
 from kinrl.worlds.rules import ANY, Rules
+from kinrl.worlds.tables import distributions, rewards
 from kinrl.worlds.tokens import END, NUMBER, SECTIONS, Tokens, quoted
 
 MAX_FILE_BYTES = 256 << 20
@@ -51,8 +51,7 @@ class _Reader:
     def __init__(self, tokens: Tokens) -> None:
         self.tokens = tokens
         self.declared: set[str] = set()
-        self.names: dict[str, tuple[str, ...]] = {}
-        self.indices: dict[str, dict[str, int]] = {}
+        self.names: dict[str, Names] = {}
         self.tables: dict[str, Rules] = {}
         self.discount, self.sign = 1.0, 1.0
         self.start: Floats | None = None
@@ -63,9 +62,13 @@ class _Reader:
         for section in ("discount", *_LIMITS):
             if section not in self.declared:
                 raise InputError(f"{self.tokens.source} has no '{section}:' line. Add one at the top.")
-        transition, observation = self._distributions("T"), self._distributions("O")
-        reward, observed_reward = self._rewards(transition, observation)
-        states, actions, observations = (self.names[kind] for kind in _LIMITS)
+        states, actions, observations = (self.names[kind].labels for kind in _LIMITS)
+        transition, observation = (
+            distributions(self._table(letter), letter, actions, states, self.tokens.source) for letter in "TO"
+        )
+        reward, observed_reward = rewards(
+            self._table("R"), self.sign, transition, observation, self.tokens.source
+        )
         return Pomdp(
             states, actions, observations, self.discount, self._start_belief(),
             transition, observation, reward, observed_reward,
@@ -117,54 +120,15 @@ class _Reader:
         return words
 
     def _declare(self, kind: str) -> None:
-        limit = _LIMITS[kind]
-        names = tuple(self._words(limit, kind))
-        if len(names) == 1 and NUMBER.fullmatch(names[0]):
-            if not (names[0].isdigit() and 1 <= float(names[0]) <= limit):
-                raise self.tokens.error(f"the count must be from 1 to {limit:,}, not {quoted(names[0])}.")
-            names = numbered(int(float(names[0])))
-        indices = {"*": ANY}
-        for index, name in enumerate(names):
-            if name in indices:
-                raise self.tokens.error(f"{quoted(name)} is taken. Give each of the {kind} its own name.")
-            if (NUMBER.fullmatch(name) and name != str(index)) or name == ":" or name[-1] in ",;":
-                raise self.tokens.error(
-                    f"{quoted(name)} cannot be a name. Give one count, or names that start with a letter "
-                    "and have only spaces between them."
-                )
-            indices[name] = index
-        # Another letter case is accepted as long as it cannot mean two names.
-        folded = {name.lower(): index for name, index in indices.items()}
-        by_number = {number: index for index, number in enumerate(numbered(len(names)))}
-        self.names[kind] = names
-        self.indices[kind] = by_number | (folded if len(folded) == len(indices) else indices) | indices
-        if (
-            "actions" in self.names
-            and len(self.names["actions"]) * max(map(len, self.names.values())) > MAX_ENTRIES
-        ):
+        self.names[kind] = Names(self._words(_LIMITS[kind], kind), kind, _LIMITS[kind], self.tokens)
+        sizes = {kind: len(names.labels) for kind, names in self.names.items()}
+        if sizes.pop("actions", 1) * max(sizes.values(), default=1) > MAX_ENTRIES:
             raise self.tokens.error(f"actions times states or observations may be at most {MAX_ENTRIES:,}.")
 
     def _count(self, kind: str) -> int:
         if kind not in self.names:
             raise self.tokens.error(f"'{kind}:' must come before this entry.")
-        return len(self.names[kind])
-
-    def _index(self, kind: str, word: str) -> int:
-        indices = self.indices[kind]
-        if word in indices:
-            return indices[word]
-        if word.isdigit() and (number := word.lstrip("0") or "0") in indices:
-            return indices[number]
-        names = self.names[kind]
-        if word.lower() in indices and sum(name.lower() == word.lower() for name in names) == 1:
-            return indices[word.lower()]
-        near = get_close_matches(word[:40], names[:1000], 1) if not word.isdigit() else []
-        cure = (
-            f"Did you mean {near[0]!r}?"
-            if near
-            else f"Use a name, a number from 0 to {len(names) - 1}, or *."
-        )
-        raise self.tokens.error(f"{quoted(word)} is not one of the {kind}. {cure}")
+        return len(self.names[kind].labels)
 
     def _read_start(self, manner: str | None) -> Floats:
         count = self._count("states")
@@ -175,8 +139,8 @@ class _Reader:
         if manner is None and not one_state and any(word[0] in "0123456789.+-" for word in words):
             return self._start_vector(words, count)
         listed = np.zeros(count, bool)
-        for word in set(words) if len(words) > count else words:
-            listed[slice(None) if word == "*" else self._index("states", word)] = True
+        for word in dict.fromkeys(words):
+            listed[slice(None) if word == "*" else self.names["states"].index(word)] = True
         chosen = ~listed if manner == "exclude" else listed
         if not chosen.any():
             raise self.tokens.error("this excludes every state. Leave at least one.")
@@ -204,6 +168,10 @@ class _Reader:
             self.start = np.full(self._count("states"), 1 / self._count("states"))
         return self.start
 
+    @cached_property
+    def _start_states(self) -> Ints:
+        return np.flatnonzero(self._start_belief())
+
     def _table(self, letter: str) -> Rules:
         if letter not in self.tables:
             self.tables[letter] = Rules(tuple(self._count(kind) for kind in _AXES[letter]))
@@ -216,7 +184,7 @@ class _Reader:
             if key and not tokens.skip(":"):
                 break
             word = tokens.take()
-            key.append(self._index(kind, word))
+            key.append(self.names[kind].index(word))
             tokens.entry.append(word[:40])
         free = table.shape[len(key) :]
         if len(free) > 2:
@@ -225,8 +193,11 @@ class _Reader:
             self._block(letter, key, free)
         else:
             table.add(key, self._value(letter, ""), tokens.line)
-        if len(table) > 2 * MAX_ENTRIES:
-            raise tokens.error(f"{letter} has more than {MAX_ENTRIES:,} entries.")
+        self._check_size(letter)
+
+    def _check_size(self, letter: str) -> None:
+        if len(self.tables[letter]) > MAX_ENTRIES:
+            raise self.tokens.error(f"{letter} may have at most {MAX_ENTRIES:,} entries.")
 
     def _block(self, letter: str, key: list[int], free: tuple[int, ...]) -> None:
         """A row or a matrix. It replaces everything that it covers."""
@@ -236,17 +207,17 @@ class _Reader:
         if uniform:
             return
         if letter != "R" and len(free) == 2 and free[0] == free[1] and tokens.skip("identity"):
-            for state in range(free[0]):
-                table.add([*key, state, state], 1, tokens.line)
+            diagonal = np.arange(free[0])
+            table.extend([*key, diagonal, diagonal], np.ones(free[0]), tokens.line)
         elif letter == "T" and tokens.skip("reset"):
-            start = self._start_belief()
-            for state in np.flatnonzero(start).tolist():
-                table.add([*key, *[ANY] * (len(free) - 1), state], start[state], tokens.line)
+            states = self._start_states
+            table.extend([*key, *[ANY] * (len(free) - 1), states], self._start_belief()[states], tokens.line)
         else:
             size = f" (this entry needs {' by '.join(map(str, free))} numbers)"
             for cell in product(*map(range, free)):
                 if value := self._value(letter, size):
                     table.add([*key, *cell], value, tokens.line)
+                    self._check_size(letter)
 
     def _value(self, letter: str, size: str) -> float:
         if letter == "R":
@@ -258,54 +229,3 @@ class _Reader:
             if not 0 <= value <= 1 + SUM_TOLERANCE:
                 raise self.tokens.error(f"a probability must be from 0 to 1, not {value:g}.")
         return value
-
-    def _distributions(self, letter: str) -> csr_array:
-        table, source = self._table(letter), self.tokens.source
-        spans = table.spans()
-        if spans.sum() > MAX_ENTRIES:
-            raise InputError(
-                f"{source}, line {table.line(int(spans.argmax()))}: {letter} would have {spans.sum():,.0f} "
-                f"entries that are not zero, and may have {MAX_ENTRIES:,}. Use sparser rows."
-            )
-        actions, states, width = table.shape
-        cells, values = table.nonzero_cells()
-        matrix = csr_array((values, np.divmod(cells, width)), (actions * states, width))
-        totals = matrix.sum(axis=1)
-        wrong = np.flatnonzero(np.abs(totals - 1) > SUM_TOLERANCE)
-        if len(wrong):
-            action, state = np.divmod(wrong[:1], states)
-            entry = f"'{letter}: {self.names['actions'][action[0]]} : {self.names['states'][state[0]]}'"
-            line = table.line(table.last_match([action, state])[0])
-            if not line:
-                raise InputError(f"{source} has no entry for {entry}. Add its probabilities.")
-            raise InputError(
-                f"{source}, line {line} in {entry}: the probabilities sum to {totals[wrong[0]]:.6g}, "
-                "and must sum to 1."
-            )
-        return renormalized(matrix)
-
-    def _rewards(self, transition: csr_array, observation: csr_array) -> tuple[Floats, csr_array]:
-        """Look up only the rewards that can be earned."""
-        table = self._table("R")
-        values = self.sign * table.values + 0.0
-        actions, states = np.divmod(row_of_entries(transition), table.shape[1])
-        edges = actions, states, transition.indices
-        general = table.keys[:, 3] == ANY
-        last = table.last_match(edges, general)
-        reward = values[last]
-        varied = np.flatnonzero(table.last_match(edges, ~general) > last)
-        arrivals = actions[varied] * table.shape[1] + transition.indices[varied]
-        if np.diff(observation.indptr)[arrivals].sum() > MAX_ENTRIES:
-            raise InputError(
-                f"{self.tokens.source}: over {MAX_ENTRIES:,} rewards depend on the observation. "
-                "Write * for the observation where it makes no difference."
-            )
-        outcomes = observation[arrivals]
-        owners = varied[row_of_entries(outcomes)]
-        earned = values[table.last_match([*(axis[owners] for axis in edges), outcomes.indices])]
-        # An edge that earns the same under every possible observation needs just one number.
-        lowest, highest = (ufunc.reduceat(earned, outcomes.indptr[:-1]) for ufunc in (np.minimum, np.maximum))
-        reward[varied] = np.where(lowest == highest, lowest, 0)
-        kept = earned != reward[owners]
-        places = owners[kept], outcomes.indices[kept]
-        return reward, csr_array((earned[kept], places), (transition.nnz, table.shape[3]))

@@ -31,6 +31,13 @@ class Rules:
         self._values.append(value)
         self._lines.append(line)
 
+    def extend(self, key: Sequence[int | Ints], values: Floats, line: int) -> None:
+        """One rule for each value; each axis of the key is one index for all of them, or an array."""
+        keys = np.column_stack([np.broadcast_to(axis, len(values)) for axis in key])
+        self._keys.frombytes(keys.astype(np.intc).tobytes())
+        self._values.frombytes(values.astype(np.float64).tobytes())
+        self._lines.extend(array("i", [line]) * len(values))
+
     @property
     def keys(self) -> Ints:
         """`[rules, axes]`."""
@@ -70,7 +77,7 @@ class Rules:
             codes = self.keys[rules, :axes] @ (strides * fixed)
             order = np.argsort(codes, kind="stable")
             codes, rules = codes[order], rules[order]
-            wanted = sum(cells[axis] * strides[axis] for axis in np.flatnonzero(fixed))
+            wanted = sum(cells[axis] * strides[axis] for axis in range(axes) if fixed[axis])
             places = codes.searchsorted(wanted, side="right") - 1
             np.maximum(last, rules[places] * (codes[places] == wanted), out=last)
         return last

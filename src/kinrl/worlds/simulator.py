@@ -15,7 +15,6 @@ from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import Episodes, concatenate, offsets_of
 from kinrl.policies.graph import Graph
 from kinrl.policies.protocol import Policy, replay_by_steps
-from kinrl.worlds.dynamics import kernel_rows
 from kinrl.worlds.model import Pomdp
 from kinrl.worlds.solving import solve
 from kinrl.worlds.translation import Translation
@@ -38,7 +37,7 @@ class Simulation:
     """`[episodes]`."""
     rewarded: Bools
     """`[episodes]`: some reward was positive."""
-    episodes: Episodes | None
+    episodes: Episodes | None = None
     """In the world's codebook, with true propensities; None unless recorded."""
 
     @property
@@ -142,14 +141,19 @@ def collect(
     if unknown := experts.keys() - tasks.keys():
         raise InputError(f"There is a policy for the task {min(unknown)!r}, but no world.")
     unsolved = dict.fromkeys(world for name, world in tasks.items() if expert and name not in experts)
-    solved = {world: solve(world, horizon=steps if world.discount == 1 else None) for world in unsolved}
-    parts = []
+    solved = {world: planner_for(world, steps) for world in unsolved}
+    parts: list[Episodes] = []
     for name, rng in zip(tasks, np.random.default_rng(seed).spawn(len(tasks)), strict=True):
         logger = SemiRandom(experts.get(name) or solved[tasks[name]], expert) if expert else None
         part = simulate(tasks[name], logger, episodes=episodes, steps=steps, seed=rng, record=True).episodes
         assert part is not None
         parts.append(replace(part, tasks=np.full(episodes, len(parts), np.int32)))
     return Log.from_episodes(concatenate(parts), codebooks.pop(), tuple(tasks))
+
+
+def planner_for(world: Pomdp, steps: int) -> Policy:
+    """The default expert. Without discounting, it plans for the length of an episode."""
+    return solve(world, horizon=steps if world.discount == 1 else None)
 
 
 class _Runner:
@@ -160,16 +164,15 @@ class _Runner:
     ) -> None:
         self.world, self.policy, self.translation = world, policy, translation
         self.steps, self.rows_each = steps, rows_each
-        transition, observation = kernel_rows(world.transition), kernel_rows(world.observation)
-        self.tables = transition, observation, world.reward, kernel_rows(world.observed_reward)
 
     def run(self, count: int, rng: np.random.Generator) -> Simulation:
         world, policy, translation = self.world, self.policy, self.translation
         returns, lengths, rewarded = np.zeros(count), np.zeros(count, np.int64), np.zeros(count, bool)
-        running, seen = np.arange(count), np.full(count, len(world.observations))
-        states = rng.choice(len(world.states), count, p=world.start)
+        running: np.ndarray = np.arange(count)
+        seen: np.ndarray = np.full(count, len(world.observations))
+        states: np.ndarray = rng.choice(len(world.states), count, p=world.start)
         memory = policy.begin(translation.codes[seen])
-        history = []
+        history: list[tuple[np.ndarray, ...]] = []
         for step in range(self.steps):
             # Finished episodes draw too, so that an episode's luck does not depend on how the others fare.
             uniforms = rng.random((count, 3))[running]
@@ -177,7 +180,7 @@ class _Runner:
             moves = _pick(chances, uniforms[:, 2])
             actions, before = translation.actions[moves], seen
             rows = actions * len(world.states) + states
-            states, seen, rewards = step_world(rows, len(world.states), *self.tables, uniforms)
+            states, seen, rewards = step_world(rows, len(world.states), *world.tables, uniforms)
             returns[running] += world.discount**step * rewards
             lengths[running] += 1
             rewarded[running] |= rewards > 0
@@ -187,9 +190,8 @@ class _Runner:
                     raise _too_many_rows()
             if world.stops_at_reward and (rewards > 0).any():
                 on = rewards <= 0
-                running, states, seen, rewards, memory, moves = (
-                    array[on] for array in (running, states, seen, rewards, memory, moves)
-                )
+                running, states, seen = running[on], states[on], seen[on]
+                rewards, memory, moves = rewards[on], memory[on], moves[on]
             if not len(running) or step == self.steps - 1:
                 break
             memory = policy.advance(memory, moves, translation.observe(seen, rewards, step + 1))

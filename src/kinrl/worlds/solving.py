@@ -17,8 +17,8 @@ from kinrl.worlds.planner import AlphaVectors, plan_stages, steps_that_matter
 MAX_HORIZON = 10_000
 
 _BELIEFS = 2048
-_EFFORT = 3e11
-_TOLERANCE = 1e-5
+_EFFORT = 2.5e11
+_TOLERANCE = 1e-4
 # How many numbers the beliefs may hold, and all the stages of a finite horizon.
 _BELIEF_CELLS = 4_000_000
 _STAGE_CELLS = 20_000_000

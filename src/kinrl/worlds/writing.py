@@ -1,14 +1,16 @@
-"""Writing Cassandra's `.pomdp` format."""
+"""Writing Cassandra's `.pomdp` and `.alpha` formats."""
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
+from scipy.sparse import vstack
 
 from kinrl.files import PathLike, replacing
 from kinrl.worlds.dynamics import row_of_entries
 from kinrl.worlds.model import Pomdp, numbered
+from kinrl.worlds.planner import AlphaVectors
 from kinrl.worlds.tokens import SECTIONS
 
 _RESERVED = {
@@ -32,6 +34,13 @@ def write_pomdp(world: Pomdp, path: PathLike) -> None:
         file.writelines(f"{line}\n" for line in _lines(world))
 
 
+def write_alpha(alphas: AlphaVectors, states: int, path: PathLike) -> None:
+    """Write vectors, over the model's own `states`, in the `.alpha` format of pomdp-solve."""
+    with replacing(path) as scratch, scratch.open("w", encoding="ascii", newline="\n") as file:
+        for vector, action in zip(*alphas, strict=True):
+            file.write(f"{action}\n{' '.join(map(_decimal, vector[:states]))}\n\n")
+
+
 def _lines(world: Pomdp) -> Iterator[str]:
     states, actions, observations = map(_plain, (world.states, world.actions, world.observations))
     if world.stops_at_reward:
@@ -42,13 +51,17 @@ def _lines(world: Pomdp) -> Iterator[str]:
         yield f"{kind}: {len(names) if names == numbered(len(names)) else ' '.join(names)}"
     yield f"start: {' '.join(map(_decimal, world.start))}"
 
-    def head(row: int) -> str:
+    def head(row: int | np.integer) -> str:
         return f"{actions[row // len(states)]} : {states[row % len(states)]}"
 
     for letter, matrix, names in (("T", world.transition, states), ("O", world.observation, observations)):
         yield ""
-        for row, column, chance in zip(row_of_entries(matrix), matrix.indices, matrix.data, strict=True):
-            yield f"{letter}: {head(row)} : {names[column]} {_decimal(chance)}"
+        first = matrix[: len(states)]
+        shared = not (matrix != vstack([first] * len(actions))).nnz
+        listed = first if shared else matrix
+        for row, column, chance in zip(row_of_entries(listed), listed.indices, listed.data, strict=True):
+            place = f"* : {states[row]}" if shared else head(row)
+            yield f"{letter}: {place} : {names[column]} {_decimal(chance)}"
 
     yield ""
     rows, targets, firsts = (

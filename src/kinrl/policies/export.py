@@ -1,0 +1,73 @@
+"""Controllers as files for other tools. docs/export.md defines the formats."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from kinrl.arrays import Floats
+from kinrl.errors import InputError
+from kinrl.files import PathLike, write_text
+from kinrl.logs.codebook import Codebook
+from kinrl.policies.controller import Controller
+from kinrl.policies.dot import to_dot
+from kinrl.policies.graph import Graph
+from kinrl.policies.pg import read_pg, to_pg
+
+__all__ = ["export", "read_pg"]
+
+JSON_FORMAT = 1
+
+
+def export(
+    controller: Graph | Controller,
+    codebook: Codebook,
+    path: PathLike,
+    *,
+    format: str,
+    model: Codebook | None = None,
+) -> tuple[str, ...]:
+    """Write "pg", "dot" or "json", and return what a user of the file must be told.
+
+    `model` is the codebook of a world, whose numbers a `.pg` file then uses.
+    """
+    if format == "pg":
+        file = to_pg(controller, codebook, model)
+        write_text(path, file.text)
+        return file.notes
+    if format not in ("dot", "json"):
+        raise InputError(f"The format must be pg, dot or json, not {format!r}.")
+    if model is not None:
+        raise InputError(f"The {format} format holds its own labels. Give --model only with --format pg.")
+    write_text(path, (to_dot if format == "dot" else to_json)(controller, codebook))
+    return ()
+
+
+def to_json(controller: Graph | Controller, codebook: Codebook) -> str:
+    """Everything needed to run the controller, one key a line."""
+    is_graph = isinstance(controller, Graph)
+    fields: dict[str, Any] = {
+        "format": JSON_FORMAT,
+        "kind": "graph" if is_graph else "stochastic",
+        **codebook.to_json(),
+        "symbols": controller.alphabet.codes.tolist(),
+        "emission": _short(controller.emission),
+    }
+    if isinstance(controller, Graph):
+        fields |= {"greedy": False, "start": controller.start.tolist(), "next": controller.successor.tolist()}
+    else:
+        fields |= {
+            "greedy": controller.greedy,
+            "start": _short(controller.start),
+            "next": _short(controller.transition),
+        }
+    lines = [
+        f'  "{key}": {json.dumps(value, ensure_ascii=False, allow_nan=False)}'
+        for key, value in fields.items()
+    ]
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def _short(chances: Floats) -> list[Any]:
+    """A float32 0.1 as 0.1, not 0.10000000149011612."""
+    return chances.astype(str).astype(np.float64).tolist()
