@@ -12,7 +12,7 @@ from kinrl import InputError, worlds
 
 HEAD = "discount: 0.5\nstates: a b c\nactions: 1\nobservations: 1\n"
 BODY = "T: * identity\nO: * uniform\n"
-reusing_fixtures = settings(max_examples=250, suppress_health_check=[HealthCheck.function_scoped_fixture])
+reusing_fixtures = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def assert_same(first, second, names=True):

@@ -80,13 +80,15 @@ def plan_stages(
     horizon: int | None,
     tolerance: float,
     effort: float = inf,
+    least_effort: float = 0,
 ) -> list[AlphaVectors]:
     """The vectors with 1, 2, ... steps to go. The last serve for any more, and alone without a horizon.
 
     `effort` bounds the multiply-adds: unlike a time limit, it gives the same plan on every run.
+    Until `least_effort` is spent, values are refined as far as they will go.
     """
     scale = float(np.abs(dynamics.reward).max()) or 1.0
-    planner = _Planner(replace(dynamics, reward=dynamics.reward / scale), rng, horizon, tolerance, effort)
+    planner = _Planner(replace(dynamics, reward=dynamics.reward / scale), rng, horizon, effort)
     points = planner.add(dynamics.starts[:0], dynamics.starts, max(1, beliefs // 4))
     if seed_beliefs is not None:
         points = planner.add(points, seed_beliefs, beliefs // 2)
@@ -95,14 +97,18 @@ def plan_stages(
     for halvings in range(max(1, (beliefs // _FIRST_BELIEFS).bit_length() - 1), -1, -1):
         before, quota = planner.work, min(beliefs, max(beliefs >> halvings, len(points) * 5 // 4))
         points = planner.expand(points, stages[-1], quota)
-        stages = [planner.improve(points, stages[-1])] if horizon is None else planner.induct(points)
-        if planner.work + 2 * (planner.work - before) > effort:
+        if horizon is None:
+            stages = [planner.improve(points, stages[-1], tolerance if before >= least_effort else 0)]
+        else:
+            stages = planner.induct(points)
+        # Twice the points take up to four times the work, and only policy iteration can stop part-way.
+        if planner.work + (2 if horizon is None else 4) * (planner.work - before) > effort:
             break
     return [AlphaVectors(stage.vectors.T * scale, stage.actions) for stage in stages]
 
 
 def steps_that_matter(horizon: int, discount: float) -> int:
-    """The horizon, cut where the discount leaves nothing that float64 sums would notice much."""
+    """The horizon, cut where the discount has fallen to 1e-10."""
     return min(horizon, ceil(log(1e-10) / log(min(max(discount, 1e-10), _ALMOST_ONE))))
 
 
@@ -116,11 +122,9 @@ class _Stage:
 class _Planner:
     """The state of one search: its model, its random draws and the work done so far."""
 
-    def __init__(
-        self, model: Dynamics, rng: np.random.Generator, horizon: int | None, tolerance: float, effort: float
-    ) -> None:
+    def __init__(self, model: Dynamics, rng: np.random.Generator, horizon: int | None, effort: float) -> None:
         self.model, self.rng, self.horizon = model, rng, horizon
-        self.tolerance, self.effort, self.work = tolerance, effort, 0.0
+        self.effort, self.work = effort, 0.0
         survival = np.minimum(model.discount * model.transition.sum(axis=1), _ALMOST_ONE)
         self.least_survival, self.most_survival = survival.min(), survival.max()
         # The cost of backing up one plan, in the multiply-adds of a score; indexed loads are slower.
@@ -160,32 +164,33 @@ class _Planner:
 
     def _wander(self, starts: Floats, stage: _Stage, count: int, depth: int, noise: float) -> Floats:
         model = self.model
+        patience, uniforms = (1 + model.discount) / 2, self.rng.random((count, 8))
         return wander(
-            starts, stage.vectors.astype(np.float32), stage.actions, self.guide, (1 + model.discount) / 2, depth,
-            noise, model.transition_rows, model.observation_rows, model.likelihood_rows,
-            self.rng.random((count, 8)),
+            starts, stage.vectors.astype(np.float32), stage.actions, self.guide, patience, depth, noise,
+            model.transition_rows, model.observation_rows, model.likelihood_rows, uniforms,
         )  # fmt: skip
 
-    def improve(self, points: Floats, stage: _Stage) -> _Stage:
+    def improve(self, points: Floats, stage: _Stage, tolerance: float) -> _Stage:
         """Policy iteration at the points, until their values stop rising."""
-        stage, owners, values = self._best_of(points, stage, self.blind)
+        stage, centres, values = self._best_of(points, stage, self.blind)
         # Gains are measured against the lead over acting blindly, which no shift of the rewards changes.
         blind = (points @ self.blind.vectors).max(axis=1).mean()
         for _ in range(_MAX_BACKUPS):
             before = self.work
-            actions, follow, plan_of = self._choose(points, stage)
+            actions, follow = self._choose(points, stage)
             # Sweeps get as much work as the backup had, and in a tiny model a millisecond's worth.
             affordable = (self.work - before + 2e6) / (len(actions) * self.sweep_cost + 2e3)
             sweeps = int(np.clip(affordable, 3, self.most_sweeps))
             once = self._back_up(stage.vectors, actions, follow)
-            # Send each link to the new plan at a point where its old vector was best. That closes the plans
+            # Send each link to the new plan that is best where its old vector was. That closes the plans
             # into a controller, whose value takes cheap sweeps instead of backups.
-            looped = self._evaluate(once, actions, plan_of[owners][follow], sweeps)
+            heirs = best_vectors(centres, once.astype(np.float32))
+            looped = self._evaluate(once, actions, heirs[follow], sweeps)
             previous = values
-            stage, owners, values = self._best_of(
+            stage, centres, values = self._best_of(
                 points, _Stage(looped, actions), _Stage(once, actions), stage
             )
-            enough = max(self.tolerance * (values.mean() - blind), _PRECISION * np.abs(values).mean())
+            enough = max(tolerance * (values.mean() - blind), _PRECISION * np.abs(values).mean())
             if (values - previous).mean() <= enough or self.work > self.effort:
                 break
         return stage
@@ -195,12 +200,12 @@ class _Planner:
         assert self.horizon is not None
         stages = [_Stage(self.model.reward.T.copy(), np.arange(self.model.actions))]
         for _ in range(steps_that_matter(self.horizon, self.model.discount) - 1):
-            actions, follow, _ = self._choose(points, stages[-1])
+            actions, follow = self._choose(points, stages[-1])
             stages.append(_Stage(self._back_up(stages[-1].vectors, actions, follow), actions))
         return stages
 
-    def _choose(self, points: Floats, stage: _Stage) -> tuple[Ints, Ints, Ints]:
-        """The different best plans, as actions and `[observations, plans]` of vectors; each point's plan."""
+    def _choose(self, points: Floats, stage: _Stage) -> tuple[Ints, Ints]:
+        """The different best plans, as actions and `[observations, plans]` of the vectors to follow."""
         model, coarse = self.model, stage.vectors.astype(np.float32)
         tables = model.reward, model.discount, model.transition_rows, model.likelihood_rows
         shards = spread(
@@ -211,8 +216,8 @@ class _Planner:
         self.work += sum(work for _, work in shards) + 2 * len(points) * model.actions * self.sweep_cost
         # The action takes the top bits of the key, so the plans come out in order of action.
         keys = plans[:, 0] << 48 | (plans[:, 1:] @ self.mixer) & (1 << 48) - 1
-        _, firsts, plan_of = np.unique(keys, return_index=True, return_inverse=True)
-        return plans[firsts, 0], plans[firsts, 1:].T, plan_of
+        _, firsts = np.unique(keys, return_index=True)
+        return plans[firsts, 0], plans[firsts, 1:].T
 
     def _back_up(self, vectors: Floats, actions: Ints, follow: Ints, sweeps: int = 1) -> Floats:
         model = self.model
@@ -229,16 +234,17 @@ class _Planner:
         rise = max(0.0, (result - vectors).min())
         return result + rise * self.least_survival / (1 - self.least_survival)
 
-    def _best_of(self, points: Floats, *stages: _Stage) -> tuple[_Stage, Ints, Floats]:
-        """The vectors that are best at some point; such a point for each; and the value of every point."""
+    def _best_of(self, points: Floats, *stages: _Stage) -> tuple[_Stage, Floats, Floats]:
+        """The vectors that are best at some point; the sum of those points for each; every point's value."""
         vectors = np.hstack([stage.vectors for stage in stages])
         actions = np.concatenate([stage.actions for stage in stages])
         best = best_vectors(points, vectors.astype(np.float32, order="C"))
         self.work += np.count_nonzero(points) * len(actions)
-        kept, owners = np.unique(best, return_index=True)
-        order = np.argsort(actions[kept], kind="stable")
+        by_vector = np.argsort(actions[best] * len(actions) + best, kind="stable")
+        firsts = np.flatnonzero(np.diff(best[by_vector], prepend=-1))
+        kept, centres = best[by_vector[firsts]], np.add.reduceat(points[by_vector], firsts)
         values = np.einsum("ps,sp->p", points, vectors.take(best, axis=1))
-        return _Stage(vectors.take(kept[order], axis=1), actions[kept[order]]), owners[order], values
+        return _Stage(vectors.take(kept, axis=1), actions[kept]), centres, values
 
     def _blind_policies(self) -> _Stage:
         """A lower bound on the value of repeating each action for ever."""

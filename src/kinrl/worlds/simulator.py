@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from kinrl.logs.log import Log
 
 MAX_EPISODES = 50_000_000
+MAX_STEPS = 1_000_000
 MAX_RECORDED_ROWS = 50_000_000
 
 _BATCH = 4096
@@ -97,8 +98,8 @@ def simulate(
 
     With one seed, two policies meet the same random draws, so their `returns` can be compared in pairs.
     """
-    if not 1 <= episodes <= MAX_EPISODES or steps < 1:
-        raise InputError(f"Run from 1 to {MAX_EPISODES:,} episodes, of 1 step or more.")
+    if not (1 <= episodes <= MAX_EPISODES and 1 <= steps <= MAX_STEPS):
+        raise InputError(f"Run from 1 to {MAX_EPISODES:,} episodes, of 1 to {MAX_STEPS:,} steps.")
     if record and episodes * (1 if world.stops_at_reward else steps) > MAX_RECORDED_ROWS:
         raise _too_many_rows()
     translation = Translation.between(world, codebook)

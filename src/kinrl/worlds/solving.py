@@ -18,6 +18,7 @@ MAX_HORIZON = 10_000
 
 _BELIEFS = 2048
 _EFFORT = 2.5e11
+_LEAST_EFFORT = 1e8
 _TOLERANCE = 1e-4
 # How many numbers the beliefs may hold, and all the stages of a finite horizon.
 _BELIEF_CELLS = 4_000_000
@@ -102,5 +103,6 @@ def solve(world: Pomdp, *, horizon: int | None = None, beliefs: int | None = Non
         horizon=horizon,
         tolerance=_TOLERANCE,
         effort=_EFFORT if beliefs is None else np.inf,
+        least_effort=_LEAST_EFFORT,
     )
     return Solution(model, tuple(stages), horizon)
