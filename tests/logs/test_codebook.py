@@ -123,6 +123,8 @@ def test_given_roles_lie_over_remembered_ones():
     assert Roles.of(propensity="p", numeric="a").over(remembered) == Roles.of(
         task="user", propensity="p", categorical="b", numeric="a", observation="a"
     )
+    assert Roles().over(remembered) == remembered
+    assert Roles().over(Roles.of(numeric="a")).numeric == ("a",)
     for damaged in ([], {"tusk": "user"}, {"task": 3}):
         with pytest.raises(InputError):
             Roles.from_json(damaged)

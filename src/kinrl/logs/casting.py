@@ -6,12 +6,11 @@ from fractions import Fraction
 from kinrl.errors import InputError
 from kinrl.logs.fields import Field
 from kinrl.logs.labels import listing, quoted, suggestion
-from kinrl.logs.roles import Roles, flag
+from kinrl.logs.roles import PROBABILITIES, Roles, flag
 from kinrl.logs.tables import Table, plain_name
 
 SINGLE = ("task", "episode", "step", "action", "reward", "available", "done")
 SEVERAL = ("observation", "moderator", "control", "task_feature")
-PROBABILITIES = ("propensity", "treat_probability")
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def cast_roles(table: Table, roles: Roles) -> Cast:
 
 def still_fitting(table: Table, remembered: Roles, given: Roles) -> Roles:
     """The remembered roles as they apply to a table that may have the default column names instead."""
-    plain = table.find("propensity") is not None
+    plain, constant = table.find("propensity") is not None, remembered.has_constant_probability
 
     def has(name: object) -> bool:
         return isinstance(name, str) and bool(name) and table.find(name) is not None
@@ -80,8 +79,11 @@ def still_fitting(table: Table, remembered: Roles, given: Roles) -> Roles:
     }
     for role in SINGLE:
         name = getattr(remembered, role)
-        # Without these three the log would be misread, unless it is one that kinrl or an agent wrote.
-        needed = role in ("action", "reward") or (role in ("task", "episode", "available") and not plain)
+        # Without these the log would be misread, unless it is one that kinrl or an agent wrote.
+        structural = role in ("task", "episode", "available") and name != role
+        needed = role in ("action", "reward") or (
+            not plain and (structural or (role == "available" and constant))
+        )
         # A simulated log may hold a column that also marked time in the original, now only as an observation.
         displaced = plain and has(role) and any(name in (getattr(remembered, each) or ()) for each in SEVERAL)
         if name and (displaced or (not has(name) and (has(role) or not needed))):

@@ -8,12 +8,12 @@ import numpy as np
 
 from kinrl.logs import spill
 from kinrl.logs.assembly import Reading
-from kinrl.logs.casting import PROBABILITIES, SEVERAL, SINGLE
+from kinrl.logs.casting import SEVERAL, SINGLE
 from kinrl.logs.codebook import Column
 from kinrl.logs.covariates import Covariate
 from kinrl.logs.labels import counted, listing, quoted, suggestion
 from kinrl.logs.reading import reading_with
-from kinrl.logs.roles import Roles, flag
+from kinrl.logs.roles import PROBABILITIES, Roles, flag
 
 _RARE_ACTION = 10
 _TINY_PROPENSITY = 0.01

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from kinrl.logs.assembly import Reading, assemble
 from kinrl.logs.casting import cast_roles, still_fitting, wanted_headers
 from kinrl.logs.codebook import Codebook
+from kinrl.logs.episodes import NO_NEWS
+from kinrl.logs.labels import counted, quoted
 from kinrl.logs.log import Log
 from kinrl.logs.roles import Names, Roles
 from kinrl.logs.sources import open_table
@@ -63,7 +65,19 @@ def read_as_before(source: Any, remembered: Roles, codebook: Codebook, given: Ro
     overrules a remembered number. Logged actions that the codebook lacks are appended to it.
     """
     log = reading_as_before(source, remembered, codebook, given).log
-    return log.recoded(with_logged_actions(codebook, log))
+    log = log.recoded(with_logged_actions(codebook, log))
+    notes = list(log.notes)
+    if remembered.has_constant_probability and isinstance(log.roles.propensity, str) and log.roles.propensity:
+        notes.append("Propensities come from the log's column, not from the one number given at the fit.")
+    for place, column in enumerate(codebook.columns):
+        if column.source == "table" and (
+            unknown := int((log.episodes.observations[:, place] == NO_NEWS).sum())
+        ):
+            notes.append(
+                f"In {counted(unknown, 'row')}, the observation {quoted(column.name)} has a value that the "
+                "policy has never seen, and carries no news."
+            )
+    return replace(log, notes=tuple(notes))
 
 
 def reading_with(source: Any, roles: Roles) -> Reading:

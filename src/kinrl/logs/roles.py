@@ -10,9 +10,9 @@ from kinrl.errors import InputError
 Names = str | Sequence[str]
 
 LISTS = ("observation", "categorical", "numeric", "moderator", "control", "task_feature")
-_PROBABILITIES = ("propensity", "treat_probability")
+PROBABILITIES = ("propensity", "treat_probability")
 _CHOICES = {"decimal": (".", ","), "missing_reward": ("drop", "zero")}
-_RIVALS = (_PROBABILITIES, ("treatment", "default_action"))
+_RIVALS = (PROBABILITIES, ("treatment", "default_action"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class Roles:
         return cls(**{role: _tidied(role, value) for role, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
-        if all(getattr(self, role) not in (None, "") for role in _PROBABILITIES):
+        if all(getattr(self, role) not in (None, "") for role in PROBABILITIES):
             raise InputError("Give either --propensity or --treat-probability, not both.")
         for role, choices in _CHOICES.items():
             if getattr(self, role) not in (None, *choices):
@@ -57,15 +57,20 @@ class Roles:
         if both := set(self.categorical or ()) & set(self.numeric or ()):
             raise InputError(f"{min(both)!r} is both --categorical and --numeric. Give only one.")
 
+    @property
+    def has_constant_probability(self) -> bool:
+        return any(isinstance(getattr(self, role), float) for role in PROBABILITIES)
+
     def over(self, remembered: "Roles") -> "Roles":
         """These roles, with remembered ones wherever none is given here."""
         given = self.to_json()
         for rivals in _RIVALS:
             if given.keys() & rivals:
                 remembered = replace(remembered, **dict.fromkeys(rivals))
-        for role, other in (("categorical", "numeric"), ("numeric", "categorical")):
-            names = [name for name in getattr(remembered, role) or () if name not in given.get(other, ())]
-            given[role] = [*names, *given.get(role, ())] or None
+        retyped = {*(self.categorical or ()), *(self.numeric or ())}
+        for role in ("categorical", "numeric"):
+            kept = [name for name in getattr(remembered, role) or () if name not in retyped]
+            given[role] = [*kept, *(getattr(self, role) or ())] or None
         return Roles.of(**remembered.to_json() | given)
 
     def to_json(self) -> dict[str, Any]:
@@ -92,7 +97,7 @@ def _tidied(role: str, value: Any) -> Any:
         raise InputError(f"{role} must be a column's name or a list of names, not {value!r}.")
     if role == "allow_leaks":
         return bool(value)
-    if role in _PROBABILITIES and isinstance(value, Real):
+    if role in PROBABILITIES and isinstance(value, Real):
         return float(value)
     if isinstance(value, str) or (role in ("treatment", "default_action") and not hasattr(value, "__len__")):
         return str(value)
