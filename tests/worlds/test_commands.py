@@ -30,6 +30,12 @@ def test_simulate_writes_a_log_that_reads_back(cli, tiger_file, tmp_path):
     assert set(episodes.propensities.round(9)) == {0.2, 0.6}
 
 
+def test_many_numbered_observations_come_with_a_warning(cli, tmp_path):
+    model = tmp_path / "many.pomdp"
+    model.write_text("discount: 0.9 states: 1 actions: 2 observations: 40 T: * identity O: * uniform")
+    assert "--categorical observation" in cli("simulate", model, "--steps", 2, "-o", tmp_path / "log.csv").err
+
+
 def test_simulate_runs_a_policy_graph(cli, tiger_file, tmp_path):
     path = tmp_path / "best.pg"
     path.write_text(BEST_TIGER_GRAPH)

@@ -12,6 +12,7 @@ from kinrl.errors import InputError
 
 if TYPE_CHECKING:
     from kinrl.logs.codebook import Codebook
+    from kinrl.logs.episodes import Episodes
     from kinrl.policies.protocol import Policy
     from kinrl.worlds import Pomdp
 
@@ -108,8 +109,7 @@ def simulate(
             world, chosen, episodes=episodes, steps=steps, seed=seed, codebook=codebook, record=bool(output)
         )
     if output and result.episodes:
-        kinrl.Log.from_episodes(result.episodes, world.codebook, [task or "all"]).write(output)
-        note(f"Wrote {result.episodes.rows:,} rows to {output}.")
+        _write_log(result.episodes, world, task or "all", output)
     if as_json:
         print_json({"value": result.value.to_json(), "goal_rate": result.goal_rate, "steps": result.steps})
     else:
@@ -121,6 +121,15 @@ def simulate(
 def _read(model: Path, stop_at_reward: bool) -> "Pomdp":
     world = kinrl.worlds.read_pomdp(model)
     return world.stopping_at_reward() if stop_at_reward else world
+
+
+def _write_log(episodes: "Episodes", world: "Pomdp", task: str, path: Path) -> None:
+    from kinrl.logs.limits import MAX_WHOLE_NUMBERS
+
+    kinrl.Log.from_episodes(episodes, world.codebook, [task]).write(path)
+    note(f"Wrote {episodes.rows:,} rows to {path}.")
+    if len(world.observations) > MAX_WHOLE_NUMBERS and world.observations[0].isdigit():
+        note("Its observations are labels that look like amounts: fit it with --categorical observation.")
 
 
 def _saved_policy(

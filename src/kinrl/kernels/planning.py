@@ -2,7 +2,7 @@
 
 `transition` has a row for each (action, state), `observation` for each (action, next state) and `likelihood`
 for each (action, observation). Alpha vectors are the columns of `[states, vectors]`, so the innermost loops
-run along the vectors.
+run along the vectors. Plain loops stand in for `np.zeros`, `sum` and the like, which are slow to compile.
 """
 
 import numpy as np
@@ -82,21 +82,23 @@ def update_beliefs(beliefs: Floats, actions: Ints, seen: Ints, transition: Rows,
     offsets, targets, chances = likelihood
     count, states = beliefs.shape
     observations = (len(offsets) - 1) * states // (len(transition[0]) - 1)
-    updated, predicted = np.zeros((count, states)), np.empty(states)
+    updated, predicted = np.empty((count, states)), np.empty(states)
     for i in range(count):
         _predict(beliefs[i], actions[i], transition, predicted)
-        source, total = updated[i], 0.0
+        mass = total = 0.0
+        for state in range(states):
+            mass += predicted[state]
+            updated[i, state] = 0
         if seen[i] >= 0:
             row = actions[i] * observations + seen[i]
             for entry in range(offsets[row], offsets[row + 1]):
-                source[targets[entry]] = predicted[targets[entry]] * chances[entry]
-                total += source[targets[entry]]
-        if total < 1e-200:
-            source, total = predicted, predicted.sum()
-        if total < 1e-200:
-            source, total = beliefs[i], 1.0
+                updated[i, targets[entry]] = predicted[targets[entry]] * chances[entry]
+                total += updated[i, targets[entry]]
         for state in range(states):
-            updated[i, state] = source[state] / total
+            if total > 1e-200:
+                updated[i, state] /= total
+            else:
+                updated[i, state] = predicted[state] / mass if mass > 1e-200 else beliefs[i, state]
     return updated
 
 
@@ -170,10 +172,12 @@ def back_up(
             first, last = bounds[action], bounds[action + 1]
             if first == last:
                 continue
-            ahead = np.zeros((states, last - first))
+            ahead = np.empty((states, last - first))
             offsets, targets, chances = observation
             for state in range(states):
                 row = action * states + state
+                for k in range(last - first):
+                    ahead[state, k] = 0
                 for entry in range(offsets[row], offsets[row + 1]):
                     chance, picks = discount * chances[entry], follow[targets[entry], first:last]
                     for k in range(len(picks)):
@@ -240,9 +244,12 @@ def spread_out(places: Floats, kept: int, quota: int, luck: Floats) -> Ints:
     Each pick has the largest `luck` times squared distance from the picks so far, as in k-means++ seeding.
     """
     count = len(luck)
-    nearest, distances = np.full(count, 4, np.float32), np.empty(count, np.float32)
-    picks = np.arange(max(kept, quota))
+    nearest, distances = np.empty(count, np.float32), np.empty(count, np.float32)
+    for k in range(count):
+        nearest[k] = 4
+    picks = np.empty(quota, np.int64)
     for turn in range(quota):
+        picks[turn] = turn
         if turn >= kept:
             bar = np.float32(0)
             for k in range(kept, count):
