@@ -47,8 +47,7 @@ def slippery():
 
 
 def test_induction_finds_the_rewards_the_support_and_the_ties(slippery):
-    possible = five_chain().transition > 0
-    assert (slippery.reward == five_chain().reward)[possible].all()
+    assert slippery.to_dict()["reward"] == [{"to": "1", "value": 2}, {"from": "5", "to": "5", "value": 10}]
     texts = [each.text for each in slippery.direct]
     assert sum(">=" in text for text in texts) == 10
     assert sum(" - " in text for text in texts) >= 7
@@ -143,6 +142,19 @@ def test_advice_is_that_of_a_learner_that_saw_the_log(cli, chain, tmp_path):
         advice = cli("transfer", chain, "advise", *words, "--json").json["tasks"]["all"]
         assert (advice["state"], advice["transitions"], advice["action"]) == ("4", 3, "b")
         assert advice["values"] == agent.advise("4").values
+
+
+def test_each_task_is_advised_even_before_its_first_action(cli, chain, tmp_path):
+    (tmp_path / "log.csv").write_text("task;observation;action;reward\nnew;4;;\nother;1;;\n")
+    tasks = cli("transfer", chain, "advise", tmp_path / "log.csv", "--json").json["tasks"]
+    assert [(each["state"], each["transitions"]) for each in tasks.values()] == [("4", 0), ("1", 0)]
+
+
+def test_many_numbered_states_stay_labels(cli, tmp_path):
+    rows = [f"{task},{step % 40},go,{step % 2}" for task in "uv" for step in range(400)]
+    (tmp_path / "log.csv").write_text("\n".join(["task,place,action,reward", *rows]))
+    words = "transfer", "induce", tmp_path / "log.csv", "-o", tmp_path / "ring.toml", "--observation", "place"
+    assert cli(*words, "--json").json["states"] == 40
 
 
 def test_advice_says_which_expression_failed(cli, chain, tmp_path):

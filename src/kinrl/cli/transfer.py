@@ -132,7 +132,8 @@ def run(
         return
     say(f"Totals over {steps:,} steps, mean of {runs:,} runs, with {method} and without the expressions:")
     for name, interval in intervals.items():
-        say(f"  {name.replace('_', ' '):15} {interval}")
+        limits = "" if interval.low is None else f" [{interval.low:,.6g}, {interval.high:,.6g}]"
+        say(f"  {name.replace('_', ' '):15} {interval.estimate:,.6g}{limits}")
     for text, count in failed.most_common():
         say(f"Failed in {count} of {runs} runs: {text}")
 
@@ -152,9 +153,10 @@ def advise(
     as_json: AsJson = False,
 ) -> None:
     """Advise each task's next action from its log so far. The log's observations are the states."""
-    from kinrl.transfer.history import History, read_history
+    from kinrl.transfer.history import read_history
 
-    model, history = kinrl.transfer.read_model(file), History.of(read_history(log, roles))
+    model = kinrl.transfer.read_model(file)
+    history = read_history(log, roles, model.actions.labels)
     tasks = only or history.task_names.labels
     if state is not None and len(tasks) > 1:
         raise InputError(f"{log} has several tasks, each in a state of its own. Name one with --only.")
@@ -200,13 +202,13 @@ def induce(
     as_json: AsJson = False,
 ) -> None:
     """Write the class model that a log's tasks share. The log's observations are the states."""
-    from kinrl.transfer.history import History, read_history
+    from kinrl.transfer.history import read_history
 
     if only and group:
         raise InputError("Give either --only or --group, not both.")
     if output.exists() and output.suffix.lower() != ".toml":
         raise InputError(f"{output} exists and is not a .toml file. Name another file to write.")
-    history = History.of(read_history(log, roles))
+    history = read_history(log, roles)
     with progress_bar() as show:
         show("Comparing the tasks", 0)
         model = kinrl.transfer.induce(
@@ -274,7 +276,7 @@ def _show_advice(task: str, result: dict[str, Any]) -> None:
     else:
         say("{}: in state {state}, take {action} (from {transitions:,} transitions).".format(task, **result))
         for action, value in result["values"].items():
-            say(f"  {action}: value {value:.4g}, best with probability {result['best'][action]:.0%}")
+            say(f"  {action}: value {value:,.6g}, best with probability {result['best'][action]:.0%}")
     for standing in result["expressions"]:
         if standing.status != "kept":
             say(f"  {standing}")

@@ -7,6 +7,7 @@ import numpy as np
 
 from kinrl.arrays import Floats, Ints
 from kinrl.errors import InputError
+from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.roles import Roles
 from kinrl.transfer.agent import Learner
 from kinrl.transfer.names import JOINER, Name, Names
@@ -17,15 +18,13 @@ if TYPE_CHECKING:
 UNKNOWN, ENDED = -1, -2
 
 
-def read_history(source: Any, roles: Roles) -> "Log":
-    """Like `read_log`, but every observation is a label, and a row may still lack its action or reward."""
-    from kinrl.logs.assembly import assemble
-    from kinrl.logs.casting import cast_roles, wanted_headers
-    from kinrl.logs.sources import open_table
+def read_history(source: Any, roles: Roles, actions: tuple[str, ...] = ()) -> "History":
+    """Read a log in which every observation is a label, and a row may still lack its action or reward."""
+    from kinrl.logs.reading import reading_as_before
 
-    # A state may well settle its row's reward, or the logger's action, without being a leak.
-    roles = replace(roles, categorical=roles.observation or ("observation",), numeric=None, allow_leaks=True)
-    return assemble(cast_roles(open_table(source, roles, wanted_headers(roles)), roles), pending=True).log
+    roles = replace(roles, observation=roles.observation or ("observation",))
+    codebook = Codebook(actions, tuple(Column(name, ()) for name in roles.observation or ()))
+    return History.of(reading_as_before(source, Roles(), codebook, roles, pending=True).log)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.special import chdtrc, softmax
 
 from kinrl.arrays import Floats, normalized
 from kinrl.errors import InputError
+from kinrl.transfer.constrained import draw_dirichlet
 from kinrl.transfer.ensemble import check
 from kinrl.transfer.history import ENDED, History
 from kinrl.transfer.model import MOST_EXPRESSIONS, ClassModel, require_size
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _LEAST_VISITS = 10
 _LEAST_TASKS_FOR_POLICY = 4
+_VOTES = 16
 _WIDEST = 0.35
 """A tolerance beyond this says too little to write down."""
 _MOST_ANCHORS = 64
@@ -52,7 +53,8 @@ def induce(
     }
     bare = ClassModel.from_dict(document, source="the induced class model")
     direct = [*_supports(family), *_ties(family), *_ranges(family)]
-    return _consistent(bare.replace(direct=direct[:MOST_EXPRESSIONS], indirect=_policies(family, bare)), seed)
+    indirect = _policies(family, bare, np.random.default_rng(seed))
+    return _consistent(bare.replace(direct=direct[:MOST_EXPRESSIONS], indirect=indirect), seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,18 +199,21 @@ def _equality(text: str, value: float, tolerance: float) -> dict[str, Any]:
     return {"expression": text, "equals": round(value, 3), "tolerance": round(tolerance, 3)}
 
 
-def _policies(family: _Family, bare: ClassModel) -> list[str]:
-    """What the tasks' own optimal policies all agree on, in states where every action has been tried."""
+def _policies(family: _Family, bare: ClassModel, rng: np.random.Generator) -> list[str]:
+    """What the tasks' own optimal policies all agree on, in states where their logs leave little doubt."""
     if len(family.counts) < _LEAST_TASKS_FOR_POLICY or len(family.actions) < 2:
         return []
-    values = Planner.of(bare).values(normalized(family.counts + normalized(family.pooled)))
-    ranked = np.sort(values, axis=2)
-    clear = (ranked[..., -1] - ranked[..., -2] > 1e-9 * np.abs(ranked[..., -1])).all(axis=0)
+    planner, shared = Planner.of(bare), normalized(family.pooled) + 0.1 / len(family.states)
+    votes = np.empty(family.counts.shape[:3])
+    for task, counts in enumerate(family.counts):
+        values = planner.values(draw_dirichlet(counts + shared, _VOTES, rng))
+        votes[task] = normalized((values == values.max(axis=2, keepdims=True)) * 1.0).mean(axis=0)
+    clear = votes.max(axis=2).mean(axis=0) >= 0.9
     tried = (family.pooled.sum(axis=2) >= _LEAST_VISITS).all(axis=1)
     rules: list[str] = []
     firsts: dict[tuple[int, ...], str] = {}
     for state in np.flatnonzero(clear & tried).tolist():
-        best, policy = values[:, state].argmax(axis=1), f"policy({family.states.written(state)})"
+        best, policy = votes[:, state].argmax(axis=1), f"policy({family.states.written(state)})"
         dissenters = len(best) - np.bincount(best).max()
         if dissenters == 0:
             rules.append(f"{policy} == {family.actions.written(best[0])}")
@@ -218,30 +223,25 @@ def _policies(family: _Family, bare: ClassModel) -> list[str]:
 
 
 def _reward_rules(family: _Family) -> list[dict[str, Any]]:
-    """The shortest list found: rules on at most two keys, then the exceptions to them."""
-    axes = {"from": family.states, "action": family.actions, "to": family.states}
-    keys, entries = list(axes), np.argwhere(np.isfinite(family.rewards))
-    values = np.array([float(f"{value:.6g}") for value in family.rewards[*entries.T]])
-
-    def rule(entry: Entry, kept: Sequence[int], value: float) -> dict[str, Any]:
-        return {keys[axis]: axes[keys[axis]][entry[axis]] for axis in kept} | {"value": float(value)}
-
-    def rules_on(kept: tuple[int, ...]) -> list[dict[str, Any]]:
-        groups = np.unique(entries * np.isin(range(3), kept), axis=0, return_inverse=True)[1].ravel()
-        order = np.lexsort((values, groups))
-        general, exceptions = [], []
-        for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-            if usual := values[members[(len(members) - 1) // 2]]:
-                general.append(rule(entries[members[0]], kept, usual))
-            exceptions += [
-                rule(entries[each], range(3), values[each]) for each in members if values[each] != usual
-            ]
-        return general + exceptions
-
-    if not len(entries):
+    """A usual reward, and then for each exception the widest rule that no logged transition contradicts."""
+    seen = np.isfinite(family.rewards)
+    if not seen.any():
         raise InputError("The log has no rewards. Check --reward.")
-    lists = (rules_on(kept) for size in range(3) for kept in combinations(range(3), size))
-    return min(lists, key=lambda rules: sum(map(len, rules)))
+    rewards = np.zeros(seen.shape)
+    rewards[seen] = [float(f"{value:.6g}") for value in family.rewards[seen]]
+    usual = float(np.quantile(rewards[seen], 0.5, method="lower")) if rewards[seen].all() else 0.0
+    rules: list[dict[str, Any]] = [{"value": usual}] if usual else []
+    left = seen & (rewards != usual)
+    axes = (("from", family.states), ("action", family.actions), ("to", family.states))
+    for kept in ((2,), (0,), (1,), (0, 2), (1, 2), (0, 1), (0, 1, 2)):
+        others = tuple(axis for axis in range(3) if axis not in kept)
+        low = rewards.min(axis=others, where=seen, initial=np.inf, keepdims=True)
+        pure = low == rewards.max(axis=others, where=seen, initial=-np.inf, keepdims=True)
+        for place in np.argwhere(pure & left.any(axis=others, keepdims=True)).tolist():
+            keys = {axes[axis][0]: axes[axis][1][place[axis]] for axis in kept}
+            rules.append(keys | {"value": float(low[*place])})
+        left &= ~pure
+    return rules
 
 
 def _consistent(model: ClassModel, seed: int) -> ClassModel:
