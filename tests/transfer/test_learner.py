@@ -49,6 +49,15 @@ def test_ties_alone_solve_the_five_state_chain():
     assert run(learner(five_chain_model()), five_chain(), steps=300).regrets.sum() < 60
 
 
+def test_many_ties_do_not_multiply_a_flat_prior_into_a_confident_one():
+    ties = [f"p({state}, a, {min(state + 1, 5)}) == p(1, a, 2)" for state in range(2, 6)]
+    agent = learner(five_chain_model().replace(direct=ties))
+    for to in "22221" * 4:
+        agent.observe("1", "a", to)
+    assert agent.prior_trust < 0.1
+    assert all(each.trust > 0.5 for each in agent.report())
+
+
 def test_none_is_the_same_learner_without_the_expressions():
     bare = paper_chain_model().replace(direct=[], indirect=[])
     runs = [

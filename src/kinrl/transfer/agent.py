@@ -153,7 +153,7 @@ class Learner:
 
     @property
     def prior_trust(self) -> float:
-        """The probability of the model's working prior, against one whose counts are capped at 1."""
+        """The probability of the model's working prior, against a vague one."""
         self._draws()
         belief = self._belief if self._in_window(self._steps) else self._outside
         return belief.prior_trust if isinstance(belief, ExactBelief) else 1.0

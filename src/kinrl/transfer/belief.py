@@ -16,6 +16,7 @@ PRIOR_ODDS = 9.0
 CLASS_ODDS = 3.0
 """Before any experience, the odds that the task is of this class, and so that a sceptic is wrong."""
 _NEGLIGIBLE = 1e-3
+_MANY_ROWS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,8 @@ class Belief(Protocol):
 class ExactBelief:
     """Guarded, it averages over two priors and, under each, over trusting and doubting the expressions.
 
-    The second prior is the stated one with its counts capped at 1. A confident, mistaken prior does as much
-    harm as a mistaken expression, and would hide one: against it, even a false expression predicts well.
+    The second prior is a vague one. A confident, mistaken prior does as much harm as a mistaken expression,
+    and would hide one: against it, even a false expression predicts well.
     """
 
     def __init__(
@@ -60,8 +61,8 @@ class ExactBelief:
         rng: np.random.Generator,
     ) -> None:
         priors = [model.prior]
-        if guard and model.prior.max() > 1:
-            priors.append(np.minimum(model.prior, 1))
+        if guard and ((vague := _vague(model.prior, start)) != model.prior).any():
+            priors.append(vague)
         self._posteriors = [
             Posterior(model, prior, start, guard=guard, draws=draws, rng=rng) for prior in priors
         ]
@@ -105,6 +106,18 @@ class ExactBelief:
     def restore(self, snapshot: Snapshot, planner: Planner) -> None:
         for posterior, saved in zip(self._posteriors, snapshot["posteriors"], strict=True):
             posterior.restore(saved, planner)
+
+
+def _vague(prior: Floats, start: ConstrainedDirichlet) -> Floats:
+    """The prior with its counts capped at 1, and with one count a cell where many rows are linked.
+
+    Tying rows multiplies their densities, so ten mild priors become a confident one unless each is flat.
+    """
+    vague = np.minimum(prior, 1)
+    for block in (population.block for population in start.populations):
+        if block.row_of_cell.max() + 1 >= _MANY_ROWS:
+            vague.flat[block.entries] = start.counts.flat[block.entries]
+    return vague
 
 
 def _pooled(parts: list[tuple[float, Floats]]) -> Draws:
