@@ -27,3 +27,19 @@ def draw(probabilities: Floats, rng: np.random.Generator) -> Ints:
 
 def one_hot(indices: Ints, size: int) -> Floats:
     return np.eye(size, dtype=np.float32)[indices]
+
+
+def sums_by(labels: Ints, values: np.ndarray, size: int = 0) -> Floats:
+    """The sum of the values for each label from 0 up."""
+    return np.bincount(labels, values, size).astype(float, copy=False)
+
+
+def means_by(labels: Ints, values: Floats) -> Floats:
+    """The mean value for each label from 0 up, and 0 for a label that does not occur."""
+    return np.bincount(labels, values) / np.maximum(np.bincount(labels), 1)
+
+
+def numbered(first: Ints, second: Ints | None = None) -> Ints:
+    """The distinct values, or pairs whose second is small and at least -1, numbered from 0."""
+    keys = first if second is None else first.astype(np.int64) * (int(second.max()) + 2) + second
+    return np.unique(keys, return_inverse=True)[1]

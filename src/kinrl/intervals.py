@@ -34,6 +34,15 @@ class Interval:
         return cls.around(samples.mean(), samples.std(ddof=1) / sqrt(count), count - 1)
 
     @property
+    def margin(self) -> float:
+        """Half the width, or 0 where there are no limits."""
+        return 0.0 if self.low is None or self.high is None else (self.high - self.low) / 2
+
+    def moved_to(self, estimate: float, margin: float | None = None) -> "Interval":
+        margin = self.margin if margin is None else margin
+        return Interval(float(estimate), float(estimate - margin), float(estimate + margin))
+
+    @property
     def verdict(self) -> Verdict:
         """Read as a gain: which side of zero the whole interval lies on."""
         if self.low is not None and self.low > 0:

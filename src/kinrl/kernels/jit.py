@@ -25,3 +25,8 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:
         return cast(Function, njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A piece of a hot loop, which LLVM always inlines into the kernel that calls it."""
+    return cast(Function, njit(**_OPTIONS | {"forceinline": True, "_nrt": False})(function))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 
@@ -81,13 +82,31 @@ class Episodes:
         return np.delete(np.arange(self.rows), self.lasts)
 
     @property
+    def known_propensities(self) -> Floats:
+        """For code that runs only after missing ones have been estimated."""
+        assert self.propensities is not None
+        return self.propensities
+
+    @property
+    def episode_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
     def row_weights(self) -> Floats:
-        return np.ones(self.rows) if self.weights is None else self.per_row(self.weights)
+        return self.per_row(self.episode_weights)
 
     @property
     def length_is_earned(self) -> bool:
         """Whether the world ends episodes at varying times, so that adding a constant to rewards matters."""
         return bool(self.ended.any() and self.lengths[self.ended].min() < self.lengths.max())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells one log's decisions from another's, however its observations are coded."""
+        digest = blake2b(digest_size=8)
+        for array in (self.offsets, self.actions, self.rewards):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
 
     def lagged(self, by_row: np.ndarray, fill: int, lag: int = 1) -> np.ndarray:
         """Each row's value from `lag` steps earlier in its episode, and `fill` where there is none."""
@@ -105,9 +124,7 @@ class Episodes:
     def rows_of(self, chosen: Ints) -> Ints:
         """The rows of the chosen episodes, in the order chosen."""
         lengths = self.lengths[chosen]
-        return np.repeat(self.firsts[chosen] - (lengths.cumsum() - lengths), lengths) + np.arange(
-            lengths.sum()
-        )
+        return np.repeat(self.firsts[chosen] - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
 
     def select(self, chosen: Ints) -> "Episodes":
         rows = self.rows_of(chosen)
@@ -126,10 +143,12 @@ class Episodes:
 
     def sample(self, rows: int, rng: np.random.Generator) -> "Episodes":
         """Random whole episodes with about this many rows in all, or these very ones if they have no more."""
-        if self.rows <= rows:
-            return self
-        order = rng.permutation(len(self))
-        return self.select(np.sort(order[: np.searchsorted(self.lengths[order].cumsum(), rows) + 1]))
+        return self if self.rows <= rows else self.select(self.some_of(np.arange(len(self)), rows, rng))
+
+    def some_of(self, chosen: Ints, rows: int, rng: np.random.Generator) -> Ints:
+        """As many of the chosen episodes, at random, as it takes to have this many rows."""
+        order = rng.permutation(chosen)
+        return np.sort(order[: np.searchsorted(self.lengths[order].cumsum(), rows) + 1])
 
     def chopped(self, length: int) -> "Episodes":
         """The same rows, with each longer episode cut into nearly equal pieces of at most `length`."""
@@ -140,9 +159,7 @@ class Episodes:
         place = np.arange(len(source)) - offsets_of(pieces)[source]
         return replace(
             self,
-            offsets=np.append(
-                self.firsts[source] + place * self.lengths[source] // pieces[source], self.rows
-            ),
+            offsets=np.append(self.firsts[source] + place * self.lengths[source] // pieces[source], self.rows),
             tasks=self.tasks[source],
             ended=self.ended[source] & (place == pieces[source] - 1),
             weights=None if self.weights is None else self.weights[source],
@@ -165,8 +182,6 @@ def concatenate(parts: Sequence[Episodes]) -> Episodes:
         parts[0],
         offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
         propensities=np.concatenate(known) if len(known) == len(parts) else None,
-        weights=np.concatenate([np.ones(len(p)) if p.weights is None else p.weights for p in parts])
-        if weighted
-        else None,
+        weights=np.concatenate([part.episode_weights for part in parts]) if weighted else None,
         **arrays,  # type: ignore[arg-type]
     )

@@ -1,0 +1,128 @@
+"""Whole passes over blocks: beliefs, likelihoods and expected counts."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import exp, inf, log
+
+import numpy as np
+
+from kinrl.arrays import Floats
+from kinrl.kernels import chain
+from kinrl.kernels.blocks import Block
+from kinrl.kernels.pool import spread
+from kinrl.kernels.tables import Table, aligned
+
+_LEAST_LOG_WEIGHT = -40.0  # Relative to the largest. Smaller ones are dropped.
+_scratch = threading.local()
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    """The E-step for `sum_t c_t log p(rows up to t)`, where `c_t` is a row's weight times `ratio^power`."""
+
+    counts: Table
+    """Divided by `exp(shift)`, as are the three sums below."""
+    shift: float
+    mass: float
+    """`sum_t c_t`."""
+    squares: float
+    """`sum_t c_t^2`, divided by `exp(shift)` twice."""
+    log_ratios: float
+    """`sum_t c_t log ratio_t`, where the ratio is the prefix's probability over the logger's."""
+
+    @property
+    def log_mass(self) -> float:
+        return log(self.mass) + self.shift if self.mass > 0 else -inf
+
+
+def shards_of(blocks: Sequence[Block]) -> list[Sequence[Block]]:
+    """Deal blocks out by their number alone, so that sums come out the same on any number of threads."""
+    count = min(len(blocks), max(8, len(blocks) // 16))
+    return [blocks[index::count] for index in range(count)]
+
+
+def expect(table: Table, blocks: Sequence[Block], power: float = 0.0, anchor: Table | None = None) -> Expectation:
+    """One E-step. The ratios in the weights come from `anchor` where it is given (eq. 23)."""
+    work = partial(expect_shard, table=table, flipped=table.flipped(), power=power, anchor=anchor)
+    return combine(spread(work, shards_of(blocks)))
+
+
+def expect_shard(
+    blocks: Sequence[Block], table: Table, flipped: Floats, power: float, anchor: Table | None
+) -> Expectation:
+    counts, shift, sums = table.zeros(), -inf, np.zeros(3)
+    for block in blocks:
+        log_ratios = _log_ratios(anchor or table, block)
+        log_weights = block.log_weights + power * log_ratios if power else block.log_weights
+        top = float(log_weights.max())
+        if top == -inf:
+            continue
+        if top > shift:
+            if shift > -inf:
+                counts.values[:] *= exp(shift - top)
+                sums *= np.exp((shift - top) * np.array([1, 2, 1]))
+            shift = top
+        relative = (log_weights - shift).astype(np.float32)
+        weights = np.exp(np.maximum(relative, _LEAST_LOG_WEIGHT)) * (relative > _LEAST_LOG_WEIGHT)
+        sums += weights.sum(dtype=float), weights @ weights, weights @ log_ratios
+        if anchor is not None:
+            _forward(table, block)
+        messages, filtered, future = _buffers(len(block), table.values.shape[1])
+        rows = block.previous, block.keys, block.factors, block.lasts
+        chain.backward(flipped, table.bounds, *rows, weights, messages, filtered, future, counts.values)
+        chain.count_moves(table.values, table.bounds, block.runs, block.pairs, messages, filtered, counts.values)
+    return Expectation(counts, shift, *sums.tolist())
+
+
+def combine(parts: Sequence[Expectation]) -> Expectation:
+    if len(parts) == 1:
+        return parts[0]
+    shift = max(part.shift for part in parts)
+    counts, sums = parts[0].counts.zeros(), np.zeros(3)
+    for part in parts:
+        if part.mass > 0:
+            scale = exp(part.shift - shift)
+            counts.values[:] += scale * part.counts.values
+            sums += scale * part.mass, scale**2 * part.squares, scale * part.log_ratios
+    return Expectation(counts, shift, *sums.tolist())
+
+
+def log_likelihoods(table: Table, blocks: Sequence[Block]) -> Floats:
+    """`[rows]`: the log probability of each row's factors, given the rows before it."""
+    result = np.empty(sum(map(len, blocks)))
+    for block in blocks:
+        result[block.rows] = np.log(_forward(table, block))
+    return result
+
+
+def beliefs(table: Table, blocks: Sequence[Block], *, predicted: bool = False) -> Floats:
+    """`[rows, states]`: each row's belief after its factors, or before them."""
+    result = np.empty((sum(map(len, blocks)), table.states), np.float32)
+    for block in blocks:
+        _forward(table, block)
+        result[block.rows] = _buffers(len(block), table.values.shape[1])[0 if predicted else 1][:, : table.states]
+    return result
+
+
+def _forward(table: Table, block: Block) -> Floats:
+    predicted, filtered, _ = _buffers(len(block), table.values.shape[1])
+    likelihoods = np.empty(len(block))
+    rows = block.previous, block.keys, block.factors
+    chain.forward(table.values, table.bounds, *rows, predicted, filtered, likelihoods)
+    return likelihoods
+
+
+def _log_ratios(table: Table, block: Block) -> Floats:
+    log_ratios = np.log(_forward(table, block)) - block.log_propensities
+    chain.running_sums(block.previous, log_ratios)
+    return log_ratios
+
+
+def _buffers(rows: int, width: int) -> Floats:
+    """Three `[rows, width]` arrays that this thread reuses; fresh pages would cost as much as the pass."""
+    size = 3 * rows * width
+    if len(getattr(_scratch, "space", ())) < size:
+        _scratch.space = aligned(3 * rows, width, zeroed=False).ravel()
+    return _scratch.space[:size].reshape(3, rows, width)
