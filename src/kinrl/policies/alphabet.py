@@ -25,8 +25,11 @@ class Alphabet:
 
     @classmethod
     def seen_in(cls, episodes: Episodes, limit: int = MAX_SYMBOLS) -> "Alphabet":
-        """The commonest combinations in the episodes."""
-        observations = episodes.observations
+        return cls.of_rows(episodes.observations, limit)
+
+    @classmethod
+    def of_rows(cls, observations: Ints, limit: int = MAX_SYMBOLS) -> "Alphabet":
+        """The commonest combinations among `[rows, columns]` of codes."""
         _, firsts, counts = np.unique(_fingerprints(observations), return_index=True, return_counts=True)
         rows = observations[firsts[np.sort(np.argsort(-counts, kind="stable")[:limit])]]
         rows = rows[(rows != NO_NEWS).any(axis=1)]
@@ -61,4 +64,4 @@ class Alphabet:
 def _fingerprints(observations: Ints) -> Ints:
     """Each row as one number, modulo 2^64: exact up to four columns, and a polynomial hash past that."""
     base = np.full(observations.shape[1], 32771, np.uint64)
-    return observations.astype(np.uint64) @ (base ** np.arange(len(base), dtype=np.uint64))[::-1]
+    return np.dot(observations.astype(np.uint64), (base ** np.arange(len(base), dtype=np.uint64))[::-1])

@@ -36,9 +36,7 @@ def to_dot(controller: Graph | Controller, codebook: Codebook) -> str:
     arrows = defaultdict(list)
     for source, target, text in _arrows(controller, codebook):
         arrows[source, target].append(text)
-    lines += [
-        f"  {source} -> {target} [label={_label(texts)}];" for (source, target), texts in arrows.items()
-    ]
+    lines += [f"  {source} -> {target} [label={_label(texts)}];" for (source, target), texts in arrows.items()]
     return "\n".join([*lines, "}", ""])
 
 
@@ -85,7 +83,5 @@ def _likely(chances: Floats) -> list[tuple[int, str]]:
 def _label(lines: list[str]) -> str:
     if len(lines) > _MAX_LINES:
         lines = [*lines[: _MAX_LINES - 1], f"and {len(lines) - _MAX_LINES + 1} more"]
-    text = "\n".join(
-        line if len(line) <= _MAX_CHARACTERS else f"{line[:_MAX_CHARACTERS]}..." for line in lines
-    )
+    text = "\n".join(line if len(line) <= _MAX_CHARACTERS else f"{line[:_MAX_CHARACTERS]}..." for line in lines)
     return '"' + _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text).translate(_ESCAPES) + '"'

@@ -61,10 +61,7 @@ def to_json(controller: Graph | Controller, codebook: Codebook) -> str:
             "start": _short(controller.start),
             "next": _short(controller.transition),
         }
-    lines = [
-        f'  "{key}": {json.dumps(value, ensure_ascii=False, allow_nan=False)}'
-        for key, value in fields.items()
-    ]
+    lines = [f'  "{key}": {json.dumps(value, ensure_ascii=False, allow_nan=False)}' for key, value in fields.items()]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 

@@ -31,9 +31,7 @@ class PolicyGraphFile:
     """What the format cannot hold: names, the start node, and how the graph differs from the controller."""
 
 
-def to_pg(
-    controller: Graph | Controller, codebook: Codebook, model: Codebook | None = None
-) -> PolicyGraphFile:
+def to_pg(controller: Graph | Controller, codebook: Codebook, model: Codebook | None = None) -> PolicyGraphFile:
     """Number actions and observations as `model`, a world's codebook, does; or else by their own labels."""
     action_names = model.actions if model else _in_order(codebook.actions)
     numbering = Codebook(action_names, ())

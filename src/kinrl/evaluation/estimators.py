@@ -1,0 +1,133 @@
+"""Off-policy estimates of a policy's value, from each row's importance ratio and a model's guesses."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kinrl.arrays import Floats, Ints, means_by, numbered, sums_by
+from kinrl.intervals import Interval
+from kinrl.logs.episodes import Episodes
+
+MANY_TASKS = 12
+"""With this many, tasks are what is taken to be sampled. With fewer, it is the episodes of these very tasks."""
+
+_LEAST_UNITS = 10
+_LEAST_EFFECTIVE = 30
+_MOST_LOG_WEIGHT = 200.0
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """What is independent in a log: whole tasks, or episodes within their tasks."""
+
+    clusters: Ints
+    """`[episodes]`: each one's unit."""
+    strata: Ints
+    """One for each unit."""
+
+    @classmethod
+    def of(cls, tasks: Ints) -> "Units":
+        """From each episode's task."""
+        tasks = numbered(tasks)
+        if tasks.max() + 1 >= MANY_TASKS:
+            return cls(tasks, np.zeros(tasks.max() + 1, int))
+        return cls(np.arange(len(tasks)), tasks if np.bincount(tasks).min() > 1 else np.zeros_like(tasks))
+
+    def mean(self, values: Floats, sizes: Floats | Ints | None = None, negligible: float = 0.0) -> Interval:
+        """The sum of the values over the sum of the sizes, which default to 1 each."""
+        sizes = np.ones(len(values)) if sizes is None else sizes
+        estimate = float(values.sum() / sizes.sum())
+        return self.around(0.0 if abs(estimate) <= negligible else estimate, (values - estimate * sizes) / sizes.sum())
+
+    def around(self, estimate: float, influences: Floats) -> Interval:
+        """An interval from each item's share of the estimate's error."""
+        if len(self.strata) < _LEAST_UNITS:
+            return Interval(estimate)
+        totals, counts = sums_by(self.clusters, influences), np.bincount(self.strata)
+        squares = (totals - means_by(self.strata, totals)[self.strata]) ** 2 * (counts / (counts - 1))[self.strata]
+        # Where a few units carry the variance, it is itself poorly known (Satterthwaite).
+        shares = squares / (squares.sum() or 1)
+        freedom = min(len(totals) - len(counts), 3 / max(float(shares @ shares), 1e-12))
+        return Interval.around(estimate, np.sqrt(squares.sum()), freedom)
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """A policy's cumulative importance weights on some episodes."""
+
+    episodes: Episodes
+    ratios: Floats
+    """`[rows]`: the policy's probability of the logged action over the logger's."""
+    discounts: Floats
+    """`[steps]`: zero from the horizon on."""
+
+    @cached_property
+    def weights(self) -> Floats:
+        episodes, impossible = self.episodes, self.ratios == 0
+        logs = _running(episodes, np.log(np.where(impossible, 1, self.ratios), dtype=float))
+        return np.exp(logs.clip(-_MOST_LOG_WEIGHT, _MOST_LOG_WEIGHT)) * (
+            _running(episodes, impossible.astype(float)) == 0
+        )
+
+    @cached_property
+    def final_weights(self) -> Floats:
+        """`[episodes]`: at each one's last step within the horizon."""
+        episodes = self.episodes
+        return self.weights[episodes.firsts + np.minimum(episodes.lengths, np.count_nonzero(self.discounts)) - 1]
+
+    @property
+    def effective_episodes(self) -> float:
+        weights = self.final_weights / (self.final_weights.max() or 1)
+        return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+    @property
+    def alive(self) -> bool:
+        """Whether the weights can carry an interval: enough episodes count, and they average about 1, as they must."""
+        enough = self.effective_episodes >= min(_LEAST_EFFECTIVE, 0.9 * len(self.episodes))
+        return enough and 0.5 <= self.final_weights.mean() <= 2
+
+    def importance(self) -> Floats:
+        """`[episodes]`: per-decision and unnormalised, as in eq. 11 of Li, Liao and Carin."""
+        return discounted(self.episodes, self.weights * self.episodes.rewards, self.discounts)
+
+    def doubly_robust(self, taken: Floats, expected: Floats) -> Floats:
+        """`[episodes]`, after Jiang and Li (2016), from a model's Q of the logged action and under the policy."""
+        terms = self.weights * (self.episodes.rewards - taken) + self.episodes.lagged(self.weights, 1) * expected
+        return discounted(self.episodes, terms, self.discounts)
+
+    def self_normalized(self) -> tuple[float, Floats]:
+        """The estimate and each episode's influence on it. A finished episode keeps its weight, and earns nothing."""
+        episodes, steps, lasts = self.episodes, self.episodes.steps, self.weights[self.episodes.lasts]
+        finished = np.bincount(episodes.lengths, lasts).cumsum()[:-1]
+        totals = np.bincount(steps, self.weights) + finished
+        totals[totals == 0] = np.inf
+        means = np.bincount(steps, self.weights * episodes.rewards) / totals
+        afterwards = np.append((self.discounts * means / totals)[::-1].cumsum()[::-1], 0)
+        during = discounted(episodes, self.weights / totals[steps] * (episodes.rewards - means[steps]), self.discounts)
+        return float(self.discounts @ means), during - lasts * afterwards[episodes.lengths]
+
+
+def discounts_for(episodes: Episodes, discount: float, horizon: int) -> Floats:
+    steps = np.arange(episodes.lengths.max())
+    return discount**steps * (steps < horizon)
+
+
+def discounted(episodes: Episodes, by_row: Floats, discounts: Floats) -> Floats:
+    return episodes.per_episode(by_row * discounts[episodes.steps])
+
+
+def recorded_share(episodes: Episodes) -> Floats:
+    """`[steps]`: the chance that the record, if the world lets it, goes on to each step (Kaplan and Meier).
+
+    A value counts only the steps that the log would have held, so a model's must be thinned by this.
+    """
+    lengths = episodes.lengths
+    stops = np.bincount(lengths[~episodes.ended], minlength=lengths.max() + 1)
+    at_risk = stops + len(lengths) - np.bincount(lengths).cumsum()
+    return np.cumprod(1 - stops / np.maximum(at_risk, 1))[:-1]
+
+
+def _running(episodes: Episodes, by_row: Floats) -> Floats:
+    totals = by_row.cumsum()
+    return totals - episodes.per_row((totals - by_row)[episodes.firsts])

@@ -1,0 +1,52 @@
+"""What the propensities give away about the logger."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from kinrl.arrays import Bools
+from kinrl.logs.episodes import Episodes
+from kinrl.policies.alphabet import Alphabet
+
+_ROUNDING = 0.02  # Propensities are often logged to two or three digits.
+_MOST_WEIGHT = 10
+
+
+def is_blind(episodes: Episodes) -> bool:
+    """Whether each action always had the same probability, so that the logger's choices carry no news."""
+    if episodes.propensities is None:
+        return False
+    actions, propensities = episodes.actions[episodes.available], episodes.propensities[episodes.available]
+    low, high = np.ones(episodes.action_count), np.zeros(episodes.action_count)
+    np.minimum.at(low, actions, propensities)
+    np.maximum.at(high, actions, propensities)
+    return bool((high - low < _ROUNDING).all())
+
+
+def favoured(episodes: Episodes) -> Bools:
+    """`[rows]`: the logger chose an action that it liked better than chance, rather than exploring.
+
+    Without propensities every free choice counts.
+    """
+    if episodes.propensities is None:
+        return episodes.available
+    return episodes.available & (episodes.propensities > (1 + _ROUNDING) / episodes.action_count)
+
+
+def skill(episodes: Episodes, discount: float) -> float:
+    """How many standard errors better the logger's own choices turned out than its exploring ones.
+
+    This is the gain of its choice over a uniform one, for one decision. It needs no model, and no weights multiply.
+    """
+    if episodes.propensities is None or len(episodes) < 2:
+        return 0.0
+    ahead = lfilter([1], [1, -discount], episodes.rewards[::-1])[::-1]
+    beyond = episodes.per_row(np.append(ahead[episodes.firsts[1:]], 0))
+    left = episodes.per_row(episodes.lengths) - episodes.steps
+    symbols = Alphabet.seen_in(episodes).symbols(episodes.observations)
+    returns = ahead - discount**left * beyond
+    if not episodes.length_is_earned:
+        returns -= episodes.rewards.mean() * (left if discount == 1 else (1 - discount**left) / (1 - discount))
+    returns -= (np.bincount(symbols, returns) / np.maximum(np.bincount(symbols), 1))[symbols]
+    leanings = np.maximum(1 - 1 / (episodes.action_count * episodes.propensities), -_MOST_WEIGHT) * episodes.available
+    terms = episodes.per_episode(leanings * returns)
+    return float(terms.sum() / np.sqrt(terms @ terms)) if terms.any() else 0.0

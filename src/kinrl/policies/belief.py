@@ -1,0 +1,62 @@
+"""A policy that tracks beliefs in fitted models and acts on their plans."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinrl.arrays import Floats, Ints, one_hot
+from kinrl.logs.episodes import Episodes
+from kinrl.policies.model import Model
+
+_ROWS_AT_ONCE = 4096  # Bounds the table of every belief against every plan.
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefPolicy:
+    """Takes `argmax_a Q(a) + blend * log P(a is the logger's favourite)`, each averaged over the models.
+
+    Its memory is `[episodes, models, states]`.
+    """
+
+    models: tuple[Model, ...]
+    plans: tuple[Floats, ...]
+    """For each model, `[plans, actions, states]`: the value of taking the action and then following the plan."""
+    blend: float = 0.0
+    """In units of reward."""
+
+    @property
+    def nodes(self) -> None:
+        return None
+
+    def begin(self, observations: Ints) -> Floats:
+        return np.stack([model.begin(observations) for model in self.models], axis=1)
+
+    def advance(self, memory: Floats, moves: Ints, observations: Ints) -> Floats:
+        beliefs = [model.advance(memory[:, index], moves, observations) for index, model in enumerate(self.models)]
+        return np.stack(beliefs, axis=1)
+
+    def values(self, memory: Floats) -> Floats:
+        """`[episodes, actions]`: Q."""
+        total = np.zeros((self.plans[0].shape[1], len(memory)), np.float32)
+        for index, (model, plans) in enumerate(zip(self.models, self.plans, strict=True)):
+            flat = plans.reshape(-1, model.states)
+            for first in range(0, len(memory), _ROWS_AT_ONCE):
+                part = slice(first, first + _ROWS_AT_ONCE)
+                total[:, part] += (flat @ memory[part, index].T).reshape(*plans.shape[:2], -1).max(axis=0)
+        return total.T / len(self.models)
+
+    def favourites(self, memory: Floats) -> Floats:
+        """`[episodes, actions]`: the probability that each is the logger's favourite."""
+        return np.mean([memory[:, index] @ model.favourite.T for index, model in enumerate(self.models)], axis=0)
+
+    def probabilities(self, memory: Floats) -> Floats:
+        scores = self.values(memory)
+        if self.blend:
+            scores = scores + self.blend * np.log(self.favourites(memory))
+        return one_hot(scores.argmax(axis=1), scores.shape[1])
+
+    def memories(self, episodes: Episodes) -> Floats:
+        return np.stack([model.beliefs(episodes) for model in self.models], axis=1)
+
+    def replay(self, episodes: Episodes) -> Floats:
+        return self.probabilities(self.memories(episodes))
