@@ -6,13 +6,42 @@ from typing import TYPE_CHECKING, Any
 from kinrl.errors import InputError
 
 if TYPE_CHECKING:
+    from kinrl import transfer, worlds
+    from kinrl.api.fitted import Fitted, load
+    from kinrl.api.fitting import evaluate, fit
+    from kinrl.evaluation.value import Value
+    from kinrl.intervals import Interval
     from kinrl.logs.log import Log
     from kinrl.logs.reading import read_log
+    from kinrl.policies.agent import Agent
 
-__all__ = ["InputError", "Log", "read_log"]
+__all__ = [
+    "Agent",
+    "Fitted",
+    "InputError",
+    "Interval",
+    "Log",
+    "Value",
+    "evaluate",
+    "fit",
+    "load",
+    "read_log",
+    "transfer",
+    "worlds",
+]
 
 # Names load on first use, so that `import kinrl` and `kinrl --help` do not wait for NumPy, Polars or Numba.
-_HOMES = {"Log": "logs.log", "read_log": "logs.reading"}
+_HOMES = {
+    "Agent": "policies.agent",
+    "Fitted": "api.fitted",
+    "Interval": "intervals",
+    "Log": "logs.log",
+    "Value": "evaluation.value",
+    "evaluate": "api.fitting",
+    "fit": "api.fitting",
+    "load": "api.fitted",
+    "read_log": "logs.reading",
+}
 _PACKAGES = {"aspects", "report", "transfer", "worlds"}
 
 

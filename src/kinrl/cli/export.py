@@ -23,9 +23,7 @@ def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder written by kinrl fit.")],
     format: Annotated[
         Format,
-        typer.Option(
-            case_sensitive=False, help="pg for POMDP tools, dot for Graphviz, json for your own code."
-        ),
+        typer.Option(case_sensitive=False, help="pg for POMDP tools, dot for Graphviz, json for your own code."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
     task: Annotated[

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kinrl.cli import check, transfer, worlds
+from kinrl.cli import check, export, fit, transfer, worlds
 from kinrl.cli.output import note
 from kinrl.errors import InputError
 
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (check, worlds):
+for commands in (fit, check, export, worlds):
     app.add_typer(commands.app)
 app.add_typer(transfer.app, name="transfer")
 

@@ -89,9 +89,7 @@ def run(
     guard: Annotated[bool, typer.Option(help="Weigh the class model against experience.")] = True,
     window: Annotated[
         tuple[int, int] | None,
-        typer.Option(
-            metavar="FIRST LAST", help="The steps of transfer.", show_default="all for auto, else 0 50"
-        ),
+        typer.Option(metavar="FIRST LAST", help="The steps of transfer.", show_default="all for auto, else 0 50"),
     ] = None,
     tau: Annotated[float, typer.Option(help="The tau model's exponent, for perturbation.")] = 1.0,
     seed: Seed = 0,
@@ -108,17 +106,13 @@ def run(
 
     def play(chosen: Method, index: int) -> tuple["Run", list[str]]:
         show(f"Running {chosen}", index / runs)
-        learner = kinrl.transfer.learner(
-            model, chosen.value, seed + index, guard=guard, window=window, tau=tau
-        )
+        learner = kinrl.transfer.learner(model, chosen.value, seed + index, guard=guard, window=window, tau=tau)
         with _opened(world, task) as opened:
             return kinrl.transfer.run(learner, opened, steps=steps, seed=seed + index), learner.failed
 
     with threads(jobs), progress_bar() as show:
         played = spread(lambda index: play(method, index), range(runs))
-        plain = (
-            played if method == Method.none else spread(lambda index: play(Method.none, index), range(runs))
-        )
+        plain = played if method == Method.none else spread(lambda index: play(Method.none, index), range(runs))
     rewards = np.array([[result.rewards.sum() for result, _ in each] for each in (played, plain)])
     figures = {"reward": rewards[0], "reward_without": rewards[1], "gain": rewards[0] - rewards[1]}
     if task is not None:
@@ -211,9 +205,7 @@ def induce(
     history = read_history(log, roles)
     with progress_bar() as show:
         show("Comparing the tasks", 0)
-        model = kinrl.transfer.induce(
-            history, tasks=_group(*group) if group else only, discount=discount, seed=seed
-        )
+        model = kinrl.transfer.induce(history, tasks=_group(*group) if group else only, discount=discount, seed=seed)
     model.save(output)
     if not model.expressions:
         note("Nothing was found that the tasks share. Longer logs, or more tasks, may show more.")

@@ -19,24 +19,18 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A .pomdp file.")]
-StopAtReward = Annotated[
-    bool, typer.Option("--stop-at-reward", help="End an episode at its first positive reward.")
-]
+StopAtReward = Annotated[bool, typer.Option("--stop-at-reward", help="End an episode at its first positive reward.")]
 
 
 @app.command()
 def solve(
     model: Model,
-    horizon: Annotated[
-        int | None, typer.Option(min=1, help="Steps to plan for.", show_default="no end")
-    ] = None,
+    horizon: Annotated[int | None, typer.Option(min=1, help="Steps to plan for.", show_default="no end")] = None,
     stop_at_reward: StopAtReward = False,
     beliefs: Annotated[
         int | None, typer.Option(min=1, help="Beliefs to back up at.", show_default="by the model's size")
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write the vectors as an .alpha file.")
-    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the vectors as an .alpha file.")] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
     as_json: AsJson = False,
@@ -76,16 +70,10 @@ def simulate(
         Path | None,
         typer.Option(help="A folder written by kinrl fit, or a .pg file.", show_default="uniform"),
     ] = None,
-    task: Annotated[
-        str | None, typer.Option(help="Whose saved policy to run, and the task's name in the log.")
-    ] = None,
-    start_node: Annotated[
-        int | None, typer.Option(min=0, help="Where a .pg policy starts.", show_default="0")
-    ] = None,
+    task: Annotated[str | None, typer.Option(help="Whose saved policy to run, and the task's name in the log.")] = None,
+    start_node: Annotated[int | None, typer.Option(min=0, help="Where a .pg policy starts.", show_default="0")] = None,
     stop_at_reward: StopAtReward = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write the episodes as a log.")
-    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the episodes as a log.")] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
     as_json: AsJson = False,
@@ -132,9 +120,7 @@ def _write_log(episodes: "Episodes", world: "Pomdp", task: str, path: Path) -> N
         note("Its observations are labels that look like amounts: fit it with --categorical observation.")
 
 
-def _saved_policy(
-    path: Path, world: "Pomdp", task: str | None, start_node: int | None
-) -> tuple["Policy", "Codebook"]:
+def _saved_policy(path: Path, world: "Pomdp", task: str | None, start_node: int | None) -> tuple["Policy", "Codebook"]:
     from kinrl.policies.pg import read_pg
 
     if path.is_file() or path.suffix.lower() == ".pg":

@@ -70,14 +70,17 @@ def read_as_before(source: Any, remembered: Roles, codebook: Codebook, given: Ro
     if remembered.has_constant_probability and isinstance(log.roles.propensity, str) and log.roles.propensity:
         notes.append("Propensities come from the log's column, not from the one number given at the fit.")
     for place, column in enumerate(codebook.columns):
-        if column.source == "table" and (
-            unknown := int((log.episodes.observations[:, place] == NO_NEWS).sum())
-        ):
+        if column.source == "table" and (unknown := int((log.episodes.observations[:, place] == NO_NEWS).sum())):
             notes.append(
                 f"In {counted(unknown, 'row')}, the observation {quoted(column.name)} has a value that the "
                 "policy has never seen, and carries no news."
             )
     return replace(log, notes=tuple(notes))
+
+
+def read_more(source: Any, remembered: Roles, codebook: Codebook, given: Roles | None = None) -> Log:
+    """Like `read_as_before`, but keeping labels that the codebook lacks, for `Log.extended`."""
+    return reading_as_before(source, remembered, codebook, given).log
 
 
 def reading_with(source: Any, roles: Roles) -> Reading:

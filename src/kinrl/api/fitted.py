@@ -1,0 +1,131 @@
+"""What `fit` returns and `load` reads back."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kinrl.api import folder
+from kinrl.arrays import Floats
+from kinrl.errors import InputError
+from kinrl.evaluation.value import Value
+from kinrl.files import PathLike
+from kinrl.logs.codebook import Codebook
+from kinrl.logs.labels import counted, listing, quoted, suggestion, text_of
+from kinrl.logs.log import Log
+from kinrl.pipeline.results import Result
+from kinrl.pipeline.summary import summary_of
+from kinrl.policies.agent import Agent
+from kinrl.policies.controller import Controller
+from kinrl.policies.graph import Graph
+from kinrl.policies.placement import Placement
+from kinrl.policies.protocol import Policy
+
+MAX_SIMILARITY_TASKS = 5000
+
+
+class Fitted:
+    """Groups of tasks, a policy for each, and what they are worth."""
+
+    def __init__(self, result: Result, log: Callable[[], Log]) -> None:
+        self._result, self._read_log = result, log
+
+    def __repr__(self) -> str:
+        verdict = f", {self.value.verdict}" if self.value else ""
+        tasks, groups = counted(len(self._result.task_names), "task"), counted(len(self.groups), "group")
+        return f"<Fitted: {tasks} in {groups}{verdict}>"
+
+    @property
+    def groups(self) -> list[list[str]]:
+        return [list(names) for names in self._result.groups]
+
+    @property
+    def value(self) -> Value | None:
+        """From held-out episodes; None only where `folds` was 0."""
+        return self._result.findings.value if self._result.findings else None
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds."""
+        return json.loads(json.dumps(summary_of(self._result)))
+
+    @property
+    def codebook(self) -> Codebook:
+        return self._result.codebook
+
+    @property
+    def discount(self) -> float:
+        return self._result.settings.discount
+
+    def similarity(self, tasks: Sequence[str] | None = None) -> Floats:
+        """`[tasks, tasks]`: the posterior probability that two share a group. By default, in the log's order."""
+        result = self._result
+        numbers = (
+            result.trained.tasks if tasks is None else [result.task_names.index(self._name(task)) for task in tasks]
+        )
+        if len(numbers) > MAX_SIMILARITY_TASKS:
+            raise InputError(f"Name at most {MAX_SIMILARITY_TASKS:,} tasks: the table grows as their square.")
+        return result.trained.partition.similarity(result.trained.tasks.searchsorted(numbers))
+
+    def policy(self, task: Any = None) -> Policy:
+        """A task's policy, in the codes of `codebook`. With no task, the one for all tasks together."""
+        return self._result.policy_of(self._group(task))
+
+    def controller(self, task: Any = None) -> Graph | Controller:
+        policy = self.policy(task)
+        if isinstance(policy, Graph | Controller):
+            return policy
+        if policy.nodes is None:
+            raise InputError("No small controller was as good as this policy. To get one anyway, fit with --nodes N.")
+        raise InputError(
+            "A stochastic controller cannot be exported with --explore or --max-rate. Fit with --method model."
+        )
+
+    def agent(self, task: Any = None, seed: int = 0, *, features: Mapping[str, Any] | None = None) -> Agent:
+        """An agent for a task of the log. Any other task, or none, is new, and its agent finds its group as it goes.
+
+        `features` gives a new task's values of the `task_feature` columns.
+        """
+        result = self._result
+        name = text_of(task)
+        group, profiles = -1 if name is None else int(result.groups_of([name])[0]), result.trained.profiles
+        mark = f"{result.facts.fingerprint}-{result.settings.seed}-{group if profiles else 0}"
+        if group >= 0 or profiles is None:
+            return Agent(self.codebook, [result.policy_of(group)], None, seed, mark)
+        placement = Placement(profiles, frozenset(self.codebook.table_columns))
+        if unknown := set(features or ()) - {feature.column.name for feature in profiles.features}:
+            raise InputError(f"The fit had no task feature {listing(sorted(unknown))}.")
+        placement.describe(features)
+        return Agent(self.codebook, [*map(result.policy_of, range(len(result.groups)))], placement, seed, mark)
+
+    def update(
+        self, log: Any, *, jobs: int | None = None, progress: Callable[[str, float], None] | None = None
+    ) -> "Fitted":
+        """Add episodes and tasks, in place. Grouping goes on from where it stood; untouched groups stay as they are."""
+        from kinrl.api.fitting import updated
+
+        self._result, both = updated(self._result, self._read_log(), log, jobs, progress)
+        self._read_log = lambda: both
+        return self
+
+    def save(self, path: PathLike) -> None:
+        """Write the policies, a copy of the log, `summary.json` and `report.html` into a folder."""
+        folder.save(Path(path), self._result, self._read_log)
+
+    def _name(self, task: Any) -> str:
+        name, known = text_of(task), self._result.task_names
+        if name not in known:
+            raise InputError(
+                f"There is no task {quoted(task)}.{suggestion(str(task), known)} The tasks are {listing(known)}."
+            )
+        return str(name)
+
+    def _group(self, task: Any) -> int:
+        return -1 if task is None else int(self._result.groups_of([self._name(task)])[0])
+
+
+def load(path: PathLike) -> Fitted:
+    """Open a folder written by `kinrl fit` or `Fitted.save`."""
+    home = Path(path).absolute()
+    result = folder.read_result(Path(path))
+    return Fitted(result, lambda: folder.read_saved_log(home, result))

@@ -1,0 +1,81 @@
+"""The values that a fit reports, and the value of any policy on any log."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kinrl.evaluation.value import Value
+from kinrl.logs.log import Log
+from kinrl.pipeline.crossfit import make_folds, parts_of
+from kinrl.pipeline.preparing import net_of_costs, with_propensities
+from kinrl.pipeline.results import Choice, Findings, Result, Trained
+from kinrl.pipeline.rivals import Named, rival_policy
+from kinrl.pipeline.settings import Settings
+from kinrl.pipeline.summary import ESTIMATED
+from kinrl.pipeline.valuing import Fold, Part, Valuer
+from kinrl.policies.graph import Graph
+from kinrl.policies.mixtures import exploring
+from kinrl.policies.protocol import Policy
+
+_MAX_GROUP_VALUES = 50
+_SEEN_BEFORE = (
+    "The policy was fitted on these very rows, so this value flatters it. The fit's own summary has the held-out value."
+)
+
+
+def assess(
+    log: Log,
+    folds: Sequence[Fold],
+    by_fold: Sequence[Trained],
+    trained: Trained,
+    settings: Settings,
+    baseline: Named | None,
+    rng: np.random.Generator,
+) -> Findings:
+    """Value each fold's policies on its held-out rows, beside the logger and simpler rivals."""
+    actions, columns = log.episodes.action_count, len(log.codebook.columns)
+    parts: list[Part] = []
+    owners: list[Trained] = []
+    for fold, own in zip(folds, by_fold, strict=True):
+        parts += parts_of(fold, own.groups_of, own.choice, rng)
+        owners += [own] * (len(parts) - len(owners))
+    valuer = Valuer(log, parts, settings.discount, settings.horizon, settings.lags, rng)
+    policies = valuer.assess([exploring(part.choice.policy, settings.explore, actions) for part in parts])
+
+    rivals: dict[str, list[Policy]] = {}
+    if trained.pool.constant is not None and all(own.pool.constant is not None for own in owners):
+        rivals["constant"] = [
+            Graph.constant(own.pool.constant, columns) for own in owners if own.pool.constant is not None
+        ]
+    if trained.partition.count > 1:
+        rivals["pooled"] = [own.pool.policy for own in owners]
+    if baseline is not None:
+        rivals["baseline"] = [rival_policy(baseline, part.fold.log, part.tasks) for part in parts]
+    groups = [trained.tasks[trained.partition.labels == group] for group in range(trained.partition.count)]
+    valued = np.unique(log.episodes.tasks[valuer.counted])
+    return Findings(
+        policies.value(),
+        tuple(policies.value(tasks) if np.isin(tasks, valued).any() else None for tasks in groups)
+        if 1 < len(groups) <= _MAX_GROUP_VALUES
+        else (),
+        {name: policies.value(against=valuer.assess(others)) for name, others in rivals.items()},
+    )
+
+
+def value_of(policy: Named, log: Log, settings: Settings, rng: np.random.Generator) -> Value:
+    """The value of a policy that is given, not learnt."""
+    seen_before = isinstance(policy, Result) and policy.facts.fingerprint == log.episodes.fingerprint
+    warnings = [ESTIMATED] * (log.episodes.propensities is None) + [_SEEN_BEFORE] * seen_before
+    log = with_propensities(net_of_costs(log, settings.cost), rng)
+    groups = policy.groups_of(log.task_names) if isinstance(policy, Result) else np.zeros(len(log.task_names), int)
+
+    def choice(group: int) -> Choice:
+        return Choice(rival_policy(policy, log, np.flatnonzero(groups == group)), "given")
+
+    # The folds serve only the models that reduce variance. Bins stay as the policy knows them.
+    folds = make_folds(replace(log, numbers={}), settings.folds, rng, grouped=False)
+    parts = [part for fold in folds for part in parts_of(fold, groups.take, choice, rng)]
+    valuer = Valuer(log, parts, settings.discount, settings.horizon, settings.lags, rng)
+    value = valuer.assess([part.choice.policy for part in parts]).value()
+    return replace(value, warnings=(*warnings, *value.warnings))

@@ -1,0 +1,90 @@
+"""Cross-fitting: no row values a policy that it helped to make."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from kinrl.arrays import Ints
+from kinrl.kernels.pool import spread
+from kinrl.learners.model import ModelData, Scheme
+from kinrl.learners.rewards import standardized
+from kinrl.learners.sizing import choose_size, is_tabular
+from kinrl.logs.episodes import Episodes
+from kinrl.logs.log import Log
+from kinrl.pipeline.results import Choice
+from kinrl.pipeline.splits import dealt, has_single_records, in_pieces
+from kinrl.pipeline.valuing import Fold, Part
+
+_MODEL_ROWS = 40_000
+_FEW_EPISODES = 9
+
+
+def make_folds(log: Log, count: int, rng: np.random.Generator, *, grouped: bool) -> list[Fold]:
+    """Whole episodes are held out where possible.
+
+    Blocks of time are held out instead where episodes are too few, or where tasks are `grouped` and have one
+    record each, since a task's group must be found from its own other rows.
+    """
+    episodes = log.episodes
+    wanted = count * len(episodes) if grouped and has_single_records(episodes) else _FEW_EPISODES
+    length = max(4, -(-episodes.rows // wanted)) if len(episodes) < wanted else int(episodes.lengths.max())
+    numbers = dealt(episodes.chopped(length), count, rng)
+    folds = []
+    for number in np.unique(numbers):
+        held = numbers == number
+        own = _binned_without(log, episodes.chopped(length), held)
+        folds.append(Fold(int(number), own, own.episodes.chopped(length), held))
+    return folds
+
+
+def held_back(log: Log, share: float, rng: np.random.Generator) -> Fold:
+    """One fold of whole episodes, spread evenly over the tasks."""
+    episodes = log.episodes
+    order = np.lexsort((rng.random(len(episodes)), episodes.tasks))
+    held = np.zeros(len(episodes), bool)
+    held[order] = np.diff(np.floor(np.arange(len(episodes) + 1) * share + 0.5)) > 0
+    own = _binned_without(log, episodes, held)
+    return Fold(0, own, own.episodes, held)
+
+
+def parts_of(
+    fold: Fold, groups_of: Callable[[Ints], Ints], choice: Callable[[int], Choice], rng: np.random.Generator
+) -> list[Part]:
+    """One for each group with held-out rows. A choice that has no model is given one, fitted on the other rows."""
+    tasks = np.unique(fold.pieces.tasks[fold.held])
+    groups = groups_of(tasks)
+
+    def part(group: int, rng: np.random.Generator) -> Part:
+        found = Part(
+            fold,
+            tasks[groups == group] if len(set(groups)) > 1 else np.unique(fold.pieces.tasks),
+            choice(group),
+        )
+        if found.choice.model:
+            return found
+        known = found.sample(held=False, rows=_MODEL_ROWS, rng=rng)
+        return replace(found, choice=_with_model(found.choice, known, rng)) if len(known) else found
+
+    present = np.unique(groups).tolist()
+    return spread(lambda job: part(*job), zip(present, rng.spawn(len(present)), strict=True))
+
+
+def _binned_without(log: Log, pieces: Episodes, held: np.ndarray) -> Log:
+    if held.all() or not log.numbers:
+        return log
+    return log.recoded(replace(log, episodes=pieces).rebinned(np.flatnonzero(~held)).codebook)
+
+
+def _with_model(choice: Choice, known: Episodes, rng: np.random.Generator) -> Choice:
+    episodes = standardized(in_pieces(known, 8))[0]
+    scheme, sides = Scheme.of(episodes), dealt(episodes, 2, rng)
+    if len(episodes) < 2:
+        return choice
+    halves = [ModelData(episodes.select(np.flatnonzero(sides == side)), scheme) for side in (0, 1)]
+    sizing, data = choose_size(halves[0], halves[1], rng), ModelData(episodes, scheme)
+    return replace(
+        choice,
+        model=data.model(data.fit(sizing.states, rng)),
+        tabular=is_tabular(halves[0], halves[1], sizing),
+    )

@@ -1,0 +1,175 @@
+"""Choosing among candidate policies on held-out episodes.
+
+Importance weights die over long episodes, so they take no part. Each half of the episodes makes every candidate
+and judges the other half's, by running them in its own models.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from kinrl.arrays import Floats, Ints
+from kinrl.caching import lazy
+from kinrl.evaluation.rollout import returns
+from kinrl.evaluation.tabular import Tabular
+from kinrl.kernels.pool import spread
+from kinrl.learners import logger
+from kinrl.learners.candidates import Candidates, Recipe
+from kinrl.learners.model import ModelData, Scheme
+from kinrl.learners.sizing import choose_size, fit_several, is_tabular
+from kinrl.logs.episodes import Episodes
+from kinrl.pipeline.settings import Settings
+from kinrl.policies.alphabet import Alphabet
+from kinrl.policies.graph import Graph
+from kinrl.policies.protocol import Policy
+
+_BLENDS = (0.3, 1.0, 3.0)
+_POWERS = (0.0, 0.3, 0.6)
+_RUNS, _STEPS = 120, 45
+_REPLAY_ROWS = 2000
+_BONUS, _BONUS_ROWS, _BONUS_DECAY = 1.5, 100, 0.6
+_NOISE_ALLOWED = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """What all the groups of one fit have in common."""
+
+    settings: Settings
+    scheme: Scheme
+    trust: float
+    """The probability that the logger's favourite actions are good ones; 0 if it has none."""
+
+    @classmethod
+    def of(cls, episodes: Episodes, settings: Settings) -> "Shared":
+        trust = 0 if logger.is_blind(episodes) else ndtr(logger.skill(episodes, settings.planning_discount) - 0.3)
+        return cls(settings, Scheme.of(episodes), float(trust))
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    winner: Recipe
+    scores: dict[Recipe, float]
+    """Held-out values in the judging models. They rank; they do not estimate."""
+
+
+class Study:
+    """One group's episodes, in two halves."""
+
+    def __init__(self, episodes: Episodes, sides: Ints, shared: Shared, rng: np.random.Generator) -> None:
+        self.episodes, self.shared, self.rng = episodes, shared, rng
+        self.seed = rng.integers(2**32)
+        # With a single episode, there is nothing to hold out.
+        parts = [episodes.select(np.flatnonzero(sides == side)) if len(set(sides)) > 1 else episodes for side in (0, 1)]
+        data = [ModelData(part, shared.scheme) for part in parts]
+        self.sizing = choose_size(data[0], data[1], rng)
+        self.halves = spread(lambda job: self.candidates(job[0], 2, job[1]), zip(data, rng.spawn(2), strict=True))
+
+    def candidates(self, data: ModelData, models: int, rng: np.random.Generator) -> Candidates:
+        settings = self.shared.settings
+        nodes = settings.nodes or int(np.clip(data.episodes.action_count + 1, 6, 12))
+        return Candidates(
+            data, fit_several(data, self.sizing.states, models, rng), settings.planning_discount, nodes, rng
+        )
+
+    @lazy
+    def tabular(self) -> bool:
+        return self.shared.settings.method == "auto" and is_tabular(
+            self.halves[0].data, self.halves[1].data, self.sizing
+        )
+
+    @lazy
+    def constants(self) -> list[Recipe]:
+        taken = (
+            np.unique(self.episodes.actions[self.episodes.available])
+            if self.episodes.available.any()
+            else [self.episodes.default_action]
+        )
+        return [Recipe("constant", int(action)) for action in taken]
+
+    def recipes(self) -> list[Recipe]:
+        method, informed = self.shared.settings.method, self.shared.scheme.with_logger
+        planned = [Recipe("model", blend) for blend in (0, *(_BLENDS if informed else ()))]
+        if method == "model":
+            return planned
+        if method == "tempered":
+            return [Recipe("tempered", power) for power in _POWERS]
+        if self.tabular:
+            return [Recipe("table"), *self.constants, Recipe("logger")]
+        cloned = [Recipe("cloned")] if informed and logger.favoured(self.episodes).any() else []
+        return [*planned, *cloned, Recipe("tempered", _POWERS[1]), *self.constants, Recipe("logger")]
+
+    def worth(self, policy: Policy, side: int) -> float:
+        """The policy's value, as judged by one half."""
+        half = self.halves[side]
+        discounts = self.shared.settings.planning_discount ** np.arange(min(_STEPS, self.episodes.lengths.max()))
+        if self.tabular:
+            table, sample = self._tables[side], half.episodes
+            return table.value(
+                table.habits(sample, policy.replay(sample)), sample.observations[sample.firsts], discounts
+            )
+        rng = np.random.default_rng(self.seed)
+        firsts = half.episodes.observations[rng.choice(half.episodes.firsts, _RUNS * _STEPS // max(len(discounts), 4))]
+        if isinstance(policy, Graph) and policy.nodes == 1:
+            return float(np.mean([model.blind_value(policy.emission[0], firsts, discounts) for model in half.models]))
+        return float(np.mean([returns(model, policy, firsts, discounts, rng).mean() for model in half.models]))
+
+    def rank(self, pool: list[Policy] | None = None) -> Ranking:
+        """`pool` holds the pooled policy of each half. Where noise could explain a lead, the simpler policy wins."""
+        recipes = [*self.recipes(), *([Recipe("pool")] if pool else [])]
+
+        def judged(side: int) -> tuple[Floats, Floats]:
+            policies = [
+                pool[side] if pool and recipe.method == "pool" else self.halves[side][recipe] for recipe in recipes
+            ]
+            replays = [policy.replay(self._samples[1 - side]) for policy in policies]
+            return np.array([self.worth(policy, 1 - side) for policy in policies]), np.array(replays)
+
+        (first, first_replays), (second, second_replays) = spread(judged, (0, 1))
+        worths, replays = (first + second) / 2, np.concatenate([second_replays, first_replays], axis=1)
+        scores = worths + self._bonus(replays) * np.ptp(worths)
+        best = int(scores.argmax())
+        for method in ("constant", "pool") if self.shared.settings.method == "auto" else ("pool",):
+            simpler = [place for place, recipe in enumerate(recipes) if recipe.method == method]
+            rival = max(simpler, key=scores.__getitem__, default=best)
+            if scores[rival] >= scores.max() - self._noise(replays[rival], replays[scores.argmax()]):
+                best = rival
+        self.winner = recipes[best]
+        return Ranking(recipes[best], dict(zip(recipes, worths.tolist(), strict=True)))
+
+    def finalists(self) -> list[Policy]:
+        """Each half's version of the winner of `rank`."""
+        return [half[self.winner] for half in self.halves]
+
+    def _bonus(self, replays: Floats) -> Floats:
+        """A prior for the logger's favourites, as a share of the range of values. It fades as the data grows."""
+        actions = np.concatenate([sample.actions for sample in self._samples])
+        rows = np.flatnonzero(np.concatenate([logger.favoured(sample) for sample in self._samples]))
+        agreement = replays[:, rows, actions[rows]].sum(axis=1) / max(len(rows), 1)
+        return _BONUS * self.shared.trust * (_BONUS_ROWS / self.episodes.row_weights.sum()) ** _BONUS_DECAY * agreement
+
+    def _noise(self, one: Floats, other: Floats) -> float:
+        """Roughly the standard error of the difference between two policies' worths, from how often they disagree."""
+        episodes = self.episodes
+        disagreement = np.abs(one - other).sum(axis=1).mean()
+        steps = episodes.per_episode(
+            self.shared.settings.planning_discount**episodes.steps * (episodes.steps < _STEPS)
+        ).mean()
+        error = self._residual_spread * steps * np.sqrt(disagreement * episodes.action_count / episodes.rows)
+        return float(_NOISE_ALLOWED * (1 - self.shared.trust) * error)
+
+    @lazy
+    def _residual_spread(self) -> float:
+        """Of rewards about what a model from the other half expects."""
+        sample, model = self._samples[0], self.halves[1].models[0]
+        return float((sample.rewards - np.einsum("rs,rs->r", model.beliefs(sample), model.reward[sample.moves])).std())
+
+    @lazy
+    def _samples(self) -> list[Episodes]:
+        rng = np.random.default_rng(self.seed)
+        return [half.episodes.sample(_REPLAY_ROWS, rng) for half in self.halves]
+
+    @lazy
+    def _tables(self) -> list[Tabular]:
+        return [Tabular.of(half.episodes, Alphabet.seen_in(self.episodes)) for half in self.halves]

@@ -1,0 +1,141 @@
+"""A result as `summary.json`, and in plain words."""
+
+from typing import Any
+
+from kinrl.evaluation.value import Value
+from kinrl.logs.labels import counted, listing, quoted
+from kinrl.pipeline.results import Choice, Result
+
+FORMAT = 1
+ESTIMATED = (
+    "The log has no propensities, so they were estimated from its history. If the logger acted on anything that "
+    "the log does not show, every value here is biased, and no interval allows for that."
+)
+RIVALS = {
+    "constant": "the best constant rule",
+    "pooled": "one policy for all tasks",
+    "baseline": "the baseline",
+}
+
+
+def summary_of(result: Result) -> dict[str, Any]:
+    facts, settings, findings, trained = result.facts, result.settings, result.findings, result.trained
+    briefs = [{"method": choice.method, "nodes": choice.policy.nodes} for choice in trained.choices]
+    tasks = {name: {"group": group, **briefs[group]} for group, names in enumerate(result.groups) for name in names}
+    summary = {
+        "format": FORMAT,
+        "rows": facts.rows,
+        "episodes": facts.episodes,
+        "discount": settings.discount,
+        "groups": result.groups,
+        "tasks": tasks,
+        "value": findings.value.to_json() if findings else None,
+        "valued": ("policy" if settings.holdout else "procedure") if findings else None,
+        "policies": [_policy_json(choice) for choice in trained.choices],
+        "propensities": "estimated" if facts.estimated_propensities else "logged",
+        "cost": dict(settings.cost),
+        "notes": list(facts.notes),
+        "dropped": dict(facts.dropped),
+        "warnings": warnings_of(result),
+    }
+    if findings:
+        summary["group_values"] = [value and value.to_json() for value in findings.by_group]
+        summary["versus"] = {name: _rival_json(value) for name, value in findings.rivals.items()}
+    return summary
+
+
+def warnings_of(result: Result) -> list[str]:
+    warnings = [ESTIMATED] * result.facts.estimated_propensities
+    warnings += result.findings.value.warnings if result.findings else []
+    if any(choice.converged is False and choice.method in ("mv", "vb") for choice in result.trained.choices):
+        warnings.append("EM ran out of iterations before its objective settled.")
+    return warnings
+
+
+def verdict_sentence(value: Value, rival: str = "the logger") -> str:
+    if value.verdict != "unclear":
+        return f"The policy is {value.verdict} than {rival}: it gains {value.gain} an episode."
+    if value.gain.low is None:
+        return f"This log cannot tell whether the policy beats {rival}."
+    more = value.more_episodes
+    outlook = (
+        ""
+        if more is None
+        else f" If the gain is as it looks, about {float(f'{more:.1g}'):,.0f} more episodes would settle it."
+    )
+    return f"It is unclear whether the policy beats {rival}: it gains {value.gain} an episode.{outlook}"
+
+
+def basis_sentence(value: Value) -> str:
+    effective = f"{value.effective_episodes:,.0f} of {counted(value.episodes, 'episode')}"
+    if value.basis == "weights":
+        return f"Doubly robust estimate; in effect {effective} count."
+    return f"From models of held-out episodes, which can share a bias: in effect only {effective} follow the policy."
+
+
+def per_decision_sentence(value: Value) -> str:
+    reward = f"its reward and the next {value.lags}" if value.lags else "its reward"
+    return (
+        f"Changing one decision, while the logger makes all others, changes {reward} by {value.per_decision}: "
+        f"{value.per_decision.verdict}. This is not the value of deploying."
+    )
+
+
+def scope_sentence(result: Result) -> str:
+    net = " Rewards are net of costs." if result.settings.cost else ""
+    if result.settings.holdout:
+        return f"These figures value the very policy delivered, on episodes that it never saw.{net}"
+    return f"These figures value the procedure: each episode scores a policy fitted without it.{net}"
+
+
+def personalising_sentence(name: str, value: Value) -> str:
+    outcome = {"better": "better", "worse": "worse", "unclear": "no clear difference"}[value.verdict]
+    return f"Against {RIVALS[name]}: {outcome}, {value.gain} an episode and {value.per_decision} a decision."
+
+
+def policy_phrase(result: Result, choice: Choice) -> str:
+    if choice.method == "constant":
+        action = quoted(result.codebook.actions[int(choice.setting)])
+        return f"always {action}, since nothing more personal did clearly better"
+    origin = {
+        "model": "planned in a learnt model" + (", staying near the logger" if choice.setting else ""),
+        "table": "the best action for each observation",
+        "cloned": "the logger's favourite actions, without its exploring",
+        "logger": "a copy of the logger, since nothing did better",
+        "tempered": "by tempered EM",
+        "mv": "by maximum-value EM",
+        "vb": "by variational Bayes",
+    }[choice.method]
+    nodes = choice.policy.nodes
+    form = f"a controller of {counted(nodes, 'node')}" if nodes else "a policy that tracks beliefs"
+    return f"{form}, {origin}" + (", shared with all tasks" if choice.pooled else "")
+
+
+def group_sentences(result: Result, most: int = 10) -> list[str]:
+    groups, choices = result.groups, result.trained.choices
+    tasks = sum(map(len, groups))
+    if len(groups) == 1:
+        reason = "One policy serves all tasks" if tasks > 1 else "The policy"
+        return [f"{reason}: {policy_phrase(result, choices[0])}."]
+    lines = [f"The {tasks:,} tasks fall into {len(groups):,} groups."]
+    for number in sorted(range(len(groups)), key=lambda number: -len(groups[number]))[:most]:
+        lines.append(f"  Group {number} ({listing(groups[number], 6)}): {policy_phrase(result, choices[number])}.")
+    return lines + [f"  And {len(groups) - most:,} smaller groups."] * (len(groups) > most)
+
+
+def _policy_json(choice: Choice) -> dict[str, Any]:
+    return {
+        "method": choice.method,
+        "setting": choice.setting,
+        "nodes": choice.policy.nodes,
+        "pooled": choice.pooled,
+        "converged": choice.converged,
+    }
+
+
+def _rival_json(value: Value) -> dict[str, Any]:
+    full = value.to_json()
+    return {
+        "value": full["logger"],
+        **{key: full[key] for key in ("gain", "basis", "verdict", "per_decision")},
+    }
