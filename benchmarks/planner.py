@@ -85,9 +85,7 @@ def model_file(path, episodes=10_000, steps=251):
     if len(world.states) > 500:
         episodes, steps = 1000, 100
     solution, solving = timed(worlds.solve, world)
-    ours, peer = (
-        earned(world, alphas, episodes, steps) for alphas in (solution.stages[0], qmdp(world.dynamics))
-    )
+    ours, peer = (earned(world, alphas, episodes, steps) for alphas in (solution.stages[0], qmdp(world.dynamics)))
     print(
         f"| {path.stem} | {len(world.states):,} | {reading:.2f} | {solving:.2f} | {solution.value:.7g} "
         f"| {ours} | {peer} |",
@@ -103,9 +101,7 @@ def main(paths):
     for path in paths:
         model_file(Path(path))
     with tempfile.TemporaryDirectory() as folder:
-        rows = [
-            "".join(np.random.default_rng(row).choice(["G", "."], 100, p=[0.01, 0.99])) for row in range(100)
-        ]
+        rows = ["".join(np.random.default_rng(row).choice(["G", "."], 100, p=[0.01, 0.99])) for row in range(100)]
         big = Path(folder) / "grid.pomdp"
         worlds.write_pomdp(worlds.maze(" ".join(rows)), big)
         model_file(big)

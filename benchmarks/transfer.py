@@ -54,9 +54,7 @@ class PosteriorSampling:
     def act(self, state):
         if self.steps % 20 == 0:
             drawn = self.rng.standard_gamma(self.counts)
-            self.policy = self.planner.values(drawn[None] / drawn.sum(axis=2, keepdims=True))[0].argmax(
-                axis=1
-            )
+            self.policy = self.planner.values(drawn[None] / drawn.sum(axis=2, keepdims=True))[0].argmax(axis=1)
         return self.model.actions[self.policy[self.model.states.index(state)]]
 
     def observe(self, state, action, to, reward):
@@ -147,9 +145,7 @@ def wrong(seeds):
     mistakes = {
         "every phi off by 0.1": {"direct": shifted(-0.1, 0.1, -0.1, -0.1, 0.1)},
         "one phi off by 0.6": {"direct": shifted(0, 0, 0, -0.6, 0)},
-        "actions swapped": {
-            "direct": [each | {"expression": each["expression"].translate(swap)} for each in direct]
-        },
+        "actions swapped": {"direct": [each | {"expression": each["expression"].translate(swap)} for each in direct]},
         "hides the best actions": {"direct": ["p(2, a, 1) >= 0.9", "p(3, a, 1) >= 0.9"], "indirect": []},
         "wrong policy": {"direct": [], "indirect": ["policy(2) == b", "policy(3) == b"]},
     }
@@ -200,9 +196,7 @@ def random_log(tasks, steps, rng):
         state = 0
         for action in rng.integers(len(task.actions), size=steps):
             to = rng.choice(len(task.states), p=task.transition[state, action])
-            rows.append(
-                (str(number), task.states[state], task.actions[action], task.reward[state, action, to])
-            )
+            rows.append((str(number), task.states[state], task.actions[action], task.reward[state, action, to]))
             state = to
     return kinrl.read_log(pl.DataFrame(rows, ["task", "observation", "action", "reward"], orient="row"))
 
@@ -210,19 +204,13 @@ def random_log(tasks, steps, rng):
 def large(seeds, states=50):
     print(f"A Chain of {states} states, with every slip tied and an indirect expression, 300 steps")
     onward = np.minimum(np.arange(states) + 1, states - 1)
-    slips = [
-        f"p({state}, {action}, {to})"
-        for state in range(states)
-        for action, to in ((0, 0), (1, onward[state]))
-    ]
+    slips = [f"p({state}, {action}, {to})" for state in range(states) for action, to in ((0, 0), (1, onward[state]))]
     model = ClassModel.from_dict(
         {
             "states": states,
             "actions": 2,
             "reward": [{"to": 0, "value": 2}, {"from": states - 1, "to": states - 1, "value": 10}],
-            "direct": [
-                f"p({s}, {a}, 0) + p({s}, {a}, {onward[s]}) == 1" for s in range(states) for a in (0, 1)
-            ]
+            "direct": [f"p({s}, {a}, 0) + p({s}, {a}, {onward[s]}) == 1" for s in range(states) for a in (0, 1)]
             + [f"{slip} == {slips[0]}" for slip in slips[1:]],
             "indirect": ["policy(1) == policy(2)"],
         }

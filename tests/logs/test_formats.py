@@ -125,9 +125,7 @@ def test_folders_named_for_a_column_supply_it(table, log, read, tmp_path, assert
 
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
-def test_a_log_built_on_disk_in_batches_is_the_same(
-    name, shuffle, table, read, tmp_path, monkeypatch, assert_same
-):
+def test_a_log_built_on_disk_in_batches_is_the_same(name, shuffle, table, read, tmp_path, monkeypatch, assert_same):
     rewards = pl.when(pl.int_range(pl.len()) % 9 > 0).then("reward")
     holed = table.with_columns(reward=rewards, site=pl.col("task"))
     roles = {"moderator": "step", "task_feature": "site"}

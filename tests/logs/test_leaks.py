@@ -102,9 +102,7 @@ def test_without_propensities_a_column_that_tells_the_action_gets_a_note(trial):
 
 def test_heartsteps(shared_data):
     path = shared_data / "logs" / "heartsteps.csv"
-    episodes = read_log(
-        path, observation=["jbsteps30pre", "sugg.select.slot", "avail"], **HEARTSTEPS
-    ).episodes
+    episodes = read_log(path, observation=["jbsteps30pre", "sugg.select.slot", "avail"], **HEARTSTEPS).episodes
     assert (episodes.rows, len(episodes), (~episodes.available).sum()) == (7540, 1529, 1479)
     assert episodes.rewards[episodes.actions == 1].mean() == pytest.approx(2.945, abs=5e-4)
     for column, what in (("returned.message", "action"), ("jbsteps30", "reward")):

@@ -133,9 +133,7 @@ def test_remembered_roles_read_an_agents_log_of_one_action(renamed, saved):
 
 def test_remembered_columns_keep_their_kind(saved):
     rows = "".join(f" {number},{number % 3},a,1,true" for number in range(40))
-    log = read_log(
-        saved(f"x,y,action,reward,available{rows}"), observation=["x", "y"], categorical="x", numeric="y"
-    )
+    log = read_log(saved(f"x,y,action,reward,available{rows}"), observation=["x", "y"], categorical="x", numeric="y")
     again = read_as_before(saved("y,x,action,reward 2,39,a,1 1,0.5,a,1"), log.roles, log.codebook)
     assert again.episodes.observations.tolist() == [[40, 3], [NO_NEWS, 2]]
     assert any("In 1 row, the observation 'x'" in note for note in again.notes)

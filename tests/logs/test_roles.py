@@ -59,9 +59,7 @@ def test_nanosecond_steps_stay_distinct(saved):
 
 
 def test_labels_come_back_as_spelled(saved):
-    log = read_log(
-        saved("task,observation,action,reward 007,01,1e3,0 525e5427,1,None,0 NA,1.50,null,1 7,,1e3,0")
-    )
+    log = read_log(saved("task,observation,action,reward 007,01,1e3,0 525e5427,1,None,0 NA,1.50,null,1 7,,1e3,0"))
     assert set(log.task_names) == {"007", "7", "525e5427", "NA"}
     assert log.codebook.actions == ("1e3", "None", "null")
     assert log.codebook.columns[0].labels == ("01", "1", "1.50", None)
@@ -129,8 +127,7 @@ def test_done_splits_a_task_that_has_no_episode_column(saved):
 
 def test_time_moderators_controls_and_features(saved):
     path = saved(
-        "task,day,action,reward,age,sex,mood "
-        "a,2024-01-31,x,1,30,f,1.5 a,2024-02-02,y,2,,f, b,2024-03-01,x,3,41,,2"
+        "task,day,action,reward,age,sex,mood a,2024-01-31,x,1,30,f,1.5 a,2024-02-02,y,2,,f, b,2024-03-01,x,3,41,,2"
     )
     log = read_log(path, episode="day", moderator=["day", "sex"], control="mood", task_feature=["age", "sex"])
     assert (log.time_name, log.times.tolist()) == ("day", [0, 2, 0])
@@ -199,9 +196,7 @@ def test_bad_input_names_the_place_and_the_cure(text, roles, message, saved):
         read_log(saved(text), **roles)
 
 
-@pytest.mark.parametrize(
-    "actions", [np.arange(40), np.arange(4000) % (MAX_ACTIONS + 1), np.arange(4000) // 400 + 100]
-)
+@pytest.mark.parametrize("actions", [np.arange(40), np.arange(4000) % (MAX_ACTIONS + 1), np.arange(4000) // 400 + 100])
 def test_an_identifier_is_no_action(actions):
     frame = pl.DataFrame({"task": np.arange(len(actions)) // 400, "action": actions, "reward": 1})
     with pytest.raises(InputError, match="looks like an identifier"):
@@ -209,9 +204,7 @@ def test_an_identifier_is_no_action(actions):
 
 
 def test_limits_on_observations():
-    frame = pl.DataFrame(
-        {"observation": [f"id{row}" for row in range(MAX_LABELS + 1)], "action": "a", "reward": 1}
-    )
+    frame = pl.DataFrame({"observation": [f"id{row}" for row in range(MAX_LABELS + 1)], "action": "a", "reward": 1})
     with pytest.raises(InputError, match="more than 10,000 different labels"):
         read_log(frame)
     wide = {f"x{place}": [1] for place in range(MAX_COLUMNS + 1)}

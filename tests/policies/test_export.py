@@ -34,15 +34,11 @@ def random_graph(alphabet, actions, nodes=5):
 def random_controller(alphabet, actions, nodes=4):
     rng = np.random.default_rng(2)
     shapes = (nodes, len(alphabet)), (actions, nodes), (nodes, (actions + 1, len(alphabet), nodes))
-    return Controller(
-        alphabet, *(rng.dirichlet([0.4] * size, rows).astype(np.float32) for size, rows in shapes)
-    )
+    return Controller(alphabet, *(rng.dirichlet([0.4] * size, rows).astype(np.float32) for size, rows in shapes))
 
 
 def actions_taken(policy, codebook):
-    return worlds.simulate(
-        WORLD, policy, episodes=200, steps=10, codebook=codebook, record=True
-    ).episodes.actions
+    return worlds.simulate(WORLD, policy, episodes=200, steps=10, codebook=codebook, record=True).episodes.actions
 
 
 def test_a_graph_keeps_its_value_in_the_models_numbers(tmp_path):
@@ -78,9 +74,7 @@ def test_a_stochastic_controller_is_unrolled_greedily(tmp_path):
 
 def test_a_controller_with_sure_moves_unrolls_exactly(tmp_path):
     graph, path = random_graph(Alphabet.of_column(4), 3), tmp_path / "policy.pg"
-    controller = Controller(
-        graph.alphabet, np.eye(5)[graph.start], graph.emission, np.eye(5)[graph.successor]
-    )
+    controller = Controller(graph.alphabet, np.eye(5)[graph.start], graph.emission, np.eye(5)[graph.successor])
     notes = export(controller, SHUFFLED, path, format="pg", model=WORLD.codebook)
     assert not re.search("approximate|at random", " ".join(notes))
     assert_array_equal(actions_taken(read_pg(path, WORLD.codebook), None), actions_taken(graph, SHUFFLED))
@@ -141,9 +135,7 @@ def documented_runner():
     """The class that docs/export.md offers as enough to run the JSON."""
     page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
     names = {}
-    exec(
-        next(code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "class Runner" in code), names
-    )
+    exec(next(code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "class Runner" in code), names)
     return names["Runner"]
 
 

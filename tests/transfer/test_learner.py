@@ -26,9 +26,7 @@ def mean_regret(model, method, seeds=4, steps=150):
 
 def test_the_five_state_chain_has_its_known_optimum_and_random_value():
     task = five_chain()
-    at_random = replace(
-        task, transition=task.transition.mean(axis=1, keepdims=True), reward=task.reward[:, :1]
-    )
+    at_random = replace(task, transition=task.transition.mean(axis=1, keepdims=True), reward=task.reward[:, :1])
     assert task.optimum(1000) == pytest.approx(3665.8, abs=0.05)
     assert at_random.optimum(1000) == pytest.approx(1311, abs=1)
 
@@ -60,9 +58,7 @@ def test_many_ties_do_not_multiply_a_flat_prior_into_a_confident_one():
 
 def test_none_is_the_same_learner_without_the_expressions():
     bare = paper_chain_model().replace(direct=[], indirect=[])
-    runs = [
-        run(each, paper_chain(), steps=60) for each in (learner(paper_chain_model(), "none"), learner(bare))
-    ]
+    runs = [run(each, paper_chain(), steps=60) for each in (learner(paper_chain_model(), "none"), learner(bare))]
     assert runs[0].actions == runs[1].actions
 
 

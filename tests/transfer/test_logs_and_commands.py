@@ -28,9 +28,7 @@ def logged(tasks, steps, seed=0):
         state = 0
         for action, luck in zip(rng.integers(2, size=steps), rng.random(steps), strict=True):
             to = task.transition[state, action].cumsum()[:-1].searchsorted(luck)
-            rows.append(
-                (f"t{number}", task.states[state], task.actions[action], task.reward[state, action, to])
-            )
+            rows.append((f"t{number}", task.states[state], task.actions[action], task.reward[state, action, to]))
             state = to
     return pl.DataFrame(rows, ["task", "observation", "action", "reward"], orient="row")
 
@@ -74,10 +72,7 @@ def test_induction_finds_shared_numbers_and_policies():
 def test_unrelated_tasks_share_nothing():
     rng = np.random.default_rng(0)
     reward = np.broadcast_to([0.0, 0, 1], (3, 2, 3))
-    tasks = [
-        Task(tuple("xyz"), tuple("ab"), rng.dirichlet([1] * 3, (3, 2)), reward, np.eye(3)[0])
-        for _ in range(12)
-    ]
+    tasks = [Task(tuple("xyz"), tuple("ab"), rng.dirichlet([1] * 3, (3, 2)), reward, np.eye(3)[0]) for _ in range(12)]
     assert not induce(kinrl.read_log(logged(tasks, 600))).expressions
 
 
@@ -94,9 +89,7 @@ def test_an_ended_episode_leads_to_a_terminal_state():
 
 
 def test_the_file_may_come_first_or_alone(cli, chain):
-    results = [
-        cli("transfer", *words, "--json").json for words in (("check", chain), (chain, "check"), (chain,))
-    ]
+    results = [cli("transfer", *words, "--json").json for words in (("check", chain), (chain, "check"), (chain,))]
     assert results[0] == results[1] == results[2]
     assert (results[0]["direct"], results[0]["indirect"], results[0]["best"]["4"]["b"]) == (5, 1, 1)
     assert "can all hold" in cli("transfer", chain).out
@@ -112,9 +105,7 @@ def test_run_compares_with_no_transfer(cli, chain):
 def test_a_pomdp_file_is_run_with_its_state_seen(cli, chain, tmp_path):
     task = paper_chain()
     tables = task.transition.swapaxes(0, 1), np.ones((2, 4, 1)), task.reward.swapaxes(0, 1)
-    kinrl.worlds.write_pomdp(
-        kinrl.worlds.Pomdp.from_arrays(task.start, *tables, 0.95), tmp_path / "chain.pomdp"
-    )
+    kinrl.worlds.write_pomdp(kinrl.worlds.Pomdp.from_arrays(task.start, *tables, 0.95), tmp_path / "chain.pomdp")
     results = [
         cli("transfer", "run", chain, world, "--runs", 1, "--steps", 40, "--json").json["reward"]
         for world in (tmp_path / "chain.pomdp", "paper-chain")
@@ -125,9 +116,7 @@ def test_a_pomdp_file_is_run_with_its_state_seen(cli, chain, tmp_path):
 def test_run_takes_a_gymnasium_id(cli, tmp_path):
     pytest.importorskip("gymnasium")
     (tmp_path / "lake.toml").write_text("states = 16\nactions = 4\n")
-    result = cli(
-        "transfer", tmp_path / "lake.toml", "run", "FrozenLake-v1", "--runs", 1, "--steps", 20, "--json"
-    ).json
+    result = cli("transfer", tmp_path / "lake.toml", "run", "FrozenLake-v1", "--runs", 1, "--steps", 20, "--json").json
     assert result["steps"] == 20
     assert "regret" not in result
 

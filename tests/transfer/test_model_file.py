@@ -45,9 +45,7 @@ def test_a_file_is_read_as_written(tmp_path):
         "# A title\n\n" + CLEAN.replace("\n", "\n\n").rstrip(),
         CLEAN.replace("states", "States").replace("equals", "EQUALS").replace("to =", "To ="),
         CLEAN.replace('"1"', "1").replace('"2"', "2").replace('"4"', "4"),
-        CLEAN.replace("p(2, b, 1) *", "P( 2,B,'1' )\N{MULTIPLICATION SIGN}").replace(
-            "1 -", "1\N{MINUS SIGN}"
-        ),
+        CLEAN.replace("p(2, b, 1) *", "P( 2,B,'1' )\N{MULTIPLICATION SIGN}").replace("1 -", "1\N{MINUS SIGN}"),
         CLEAN.replace("policy(2) ==", "Policy (2)\N{NO-BREAK SPACE}="),
     ],
 )
@@ -135,9 +133,7 @@ def test_indirect_expressions_on_the_true_chain(text, holds):
 def test_any_text_can_be_a_name(names):
     bare = ClassModel.from_dict({"states": names, "actions": names, "reward": []})
     first, second = bare.states.written(0), bare.states.written(1)
-    model = bare.replace(
-        direct=[f"p({second}, {first}, {second}) < 1"], indirect=[f"policy({first}) == {second}"]
-    )
+    model = bare.replace(direct=[f"p({second}, {first}, {second}) < 1"], indirect=[f"policy({first}) == {second}"])
     assert model.direct[0].entries == [5]
     assert model.indirect[0].allowed.tolist() == [[False, False], [False, True]]
 

@@ -75,9 +75,7 @@ def test_the_sampler_agrees_with_rejection(experience):
     assert drawn.models.mean(axis=0) == pytest.approx(kept.mean(axis=0), abs=0.025)
     assert drawn.models.std(axis=0) == pytest.approx(kept.std(axis=0), abs=0.02)
     # "The same action in states 2 and 3" has two modes, which must get their right shares.
-    shares = [
-        (Planner.of(model).values(each)[:, 1].argmax(axis=1) == 0).mean() for each in (drawn.models, kept)
-    ]
+    shares = [(Planner.of(model).values(each)[:, 1].argmax(axis=1) == 0).mean() for each in (drawn.models, kept)]
     assert shares[0] == pytest.approx(shares[1], abs=0.04)
 
 
@@ -125,8 +123,7 @@ def test_trust_in_an_indirect_expression_agrees_with_rejection():
     model = paper_chain_model().replace(prior=1, direct=[], indirect=["policy(3) == b"])
     experience = 4 * some_experience()
     before, after = (
-        meets_indirect(model, draw_dirichlet(model.prior + seen, 20_000, rng)).mean()
-        for seen in (0, experience)
+        meets_indirect(model, draw_dirichlet(model.prior + seen, 20_000, rng)).mean() for seen in (0, experience)
     )
     posterior = posterior_of(model, rng, guard=True)
     posterior.absorb(experience, rng)
@@ -138,9 +135,7 @@ def test_trust_in_an_indirect_expression_agrees_with_rejection():
 
 def test_matching_moments_recovers_a_dirichlet():
     counts = np.array([[[2.0, 5, 13]]])
-    assert matched_counts(draw_dirichlet(counts, 50_000, np.random.default_rng(0))) == pytest.approx(
-        counts, rel=0.03
-    )
+    assert matched_counts(draw_dirichlet(counts, 50_000, np.random.default_rng(0))) == pytest.approx(counts, rel=0.03)
 
 
 def test_the_tau_model_is_eq_14():

@@ -11,9 +11,7 @@ def test_solve(cli, tiger_file, tmp_path):
     result = cli("solve", tiger_file, "--json", "-o", tmp_path / "tiger.alpha").json
     assert result["value"] == pytest.approx(19.371368, rel=1e-5)
     assert (result["states"], result["actions"], result["observations"]) == (2, 3, 2)
-    blocks = np.array(
-        [block.split() for block in (tmp_path / "tiger.alpha").read_text().split("\n\n")[:-1]], float
-    )
+    blocks = np.array([block.split() for block in (tmp_path / "tiger.alpha").read_text().split("\n\n")[:-1]], float)
     assert blocks[:, 1:].mean(axis=1).max() == pytest.approx(result["value"])
     assert "Value at the start belief: -1.95\n" in cli("solve", tiger_file, "--horizon", 2).out
 
@@ -41,9 +39,7 @@ def test_simulate_runs_a_policy_graph(cli, tiger_file, tmp_path):
     path.write_text(BEST_TIGER_GRAPH)
     flags = "simulate", tiger_file, "--policy", path, "--steps", 200, "--episodes", 4000, "--json"
     assert cli(*flags).json["value"]["estimate"] == pytest.approx(19.37, abs=1.5)
-    assert cli(*flags, "--start-node", 3).json["value"]["estimate"] == pytest.approx(
-        -45 + 0.95 * 19.37, abs=3
-    )
+    assert cli(*flags, "--start-node", 3).json["value"]["estimate"] == pytest.approx(-45 + 0.95 * 19.37, abs=3)
 
 
 @pytest.mark.parametrize(

@@ -70,9 +70,7 @@ def test_an_agent_meets_a_model_by_its_names(tiger_file):
 
 def test_offsets_nested_observations_and_tasks():
     agent = Always("-1")
-    log = worlds.collect_gymnasium(
-        {"fixed": Counter(), "random": Counter()}, {"fixed": agent}, episodes=4, steps=9
-    )
+    log = worlds.collect_gymnasium({"fixed": Counter(), "random": Counter()}, {"fixed": agent}, episodes=4, steps=9)
     frame = log.to_frame()
     assert agent.history[:3] == ["reset", {"observation_last_0_0": 0.5, "observation_reward": 5}, -1]
     assert frame["observation_reward"].to_list() == ["5", "6", "7"] * 8
@@ -104,9 +102,7 @@ def test_reading_minari(tmp_path, monkeypatch):
         for actions, ended in (([0, 1], True), ([1, 1], False))
     ]
     seen = spaces.Dict({"place": spaces.Discrete(9), "size": spaces.Box(0, 9, (1,))})
-    minari.create_dataset_from_buffers(
-        "toy-v0", buffers, observation_space=seen, action_space=spaces.Discrete(2)
-    )
+    minari.create_dataset_from_buffers("toy-v0", buffers, observation_space=seen, action_space=spaces.Discrete(2))
     frame = worlds.read_minari("toy-v0", propensity=0.5).to_frame()
     assert frame.drop("task", "step").rows() == [
         (1, "3", 0.5, "0", 0.25, 0.5, False),

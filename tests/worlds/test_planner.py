@@ -67,17 +67,13 @@ def test_a_finite_horizon_policy_counts_its_steps(tiger):
 @pytest.mark.parametrize("stop", [False, True])
 def test_finite_horizons_match_a_full_search(dense, seed, stop):
     world = replace(worlds.random_pomdp(seed, states=5, actions=2, observations=2), stops_at_reward=stop)
-    assert worlds.solve(world, horizon=4).value == pytest.approx(
-        expectimax(world, dense(world), world.start, 4)
-    )
+    assert worlds.solve(world, horizon=4).value == pytest.approx(expectimax(world, dense(world), world.start, 4))
 
 
 @pytest.mark.parametrize("stop", [False, True])
 def test_an_ending_that_depends_on_the_observation(lottery, dense, stop):
     world = replace(lottery, stops_at_reward=stop)
-    assert worlds.solve(world, horizon=5).value == pytest.approx(
-        expectimax(world, dense(world), world.start, 5)
-    )
+    assert worlds.solve(world, horizon=5).value == pytest.approx(expectimax(world, dense(world), world.start, 5))
 
 
 def test_a_backup_matches_its_definition(dense):

@@ -38,9 +38,7 @@ def test_exact_value_matches_the_written_out_chain(lottery, dense, stop):
     going_on = joint * ~(stop & (reward > 0))
     chain = np.einsum("za,asto,aozy->szty", controller.emission, going_on, controller.transition[:-1, 1:-1])
     chain, start = 0.9 * chain.reshape(6, 6), np.kron(world.start, controller.start[-1])
-    assert worlds.exact_value(world, controller) == pytest.approx(
-        start @ np.linalg.solve(np.eye(6) - chain, paid)
-    )
+    assert worlds.exact_value(world, controller) == pytest.approx(start @ np.linalg.solve(np.eye(6) - chain, paid))
     assert worlds.exact_value(world, controller, horizon=2) == pytest.approx(start @ (paid + chain @ paid))
 
 
@@ -77,9 +75,7 @@ def test_the_record_holds_what_happened():
 def test_a_seed_gives_one_result_with_any_threads(tiger):
     alone = worlds.simulate(tiger, episodes=9000, steps=3, seed=4)
     with threads(2):
-        assert_array_equal(
-            worlds.simulate(tiger, episodes=9000, steps=3, seed=4, record=True).returns, alone.returns
-        )
+        assert_array_equal(worlds.simulate(tiger, episodes=9000, steps=3, seed=4, record=True).returns, alone.returns)
     assert worlds.simulate(tiger, episodes=9000, steps=3, seed=5).value != alone.value
 
 
@@ -95,17 +91,13 @@ def test_codes_are_matched_by_label(tiger):
     assert set(runs[0].actions) == {0, 1}
     assert worlds.exact_value(tiger, foreign, codebook) == pytest.approx(worlds.exact_value(tiger, native))
     with pytest.raises(InputError, match="'run', which the model lacks"):
-        worlds.simulate(
-            tiger, foreign, episodes=1, steps=1, codebook=replace(codebook, actions=("run", "listen"))
-        )
+        worlds.simulate(tiger, foreign, episodes=1, steps=1, codebook=replace(codebook, actions=("run", "listen")))
 
 
 def test_a_policy_can_observe_the_last_reward_and_the_time(tiger):
     def actions(column, by_code):
         codebook = Codebook(tiger.actions, (column,))
-        run = worlds.simulate(
-            tiger, reactive(by_code, 3), episodes=1, steps=4, codebook=codebook, record=True
-        )
+        run = worlds.simulate(tiger, reactive(by_code, 3), episodes=1, steps=4, codebook=codebook, record=True)
         return run.episodes.actions.tolist()
 
     assert actions(Column("reward", ("-1", None), source="reward"), [0, 1, 0]) == [0, 1, 0, 1]

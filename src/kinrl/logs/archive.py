@@ -47,9 +47,7 @@ def packed(log: "Log") -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     arrays |= {f"numbers_{place}": values for place, values in enumerate(log.numbers.values())}
     for kind in _COVARIATES:
         covariates = getattr(log, kind).items()
-        header[kind] = [
-            [name, None if each.labels is None else list(each.labels)] for name, each in covariates
-        ]
+        header[kind] = [[name, None if each.labels is None else list(each.labels)] for name, each in covariates]
         arrays |= {f"{kind}_{place}": each.values for place, (_, each) in enumerate(covariates)}
     return header, arrays
 

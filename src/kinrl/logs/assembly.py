@@ -39,9 +39,7 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
     _refuse_outcomes(cast)
     arrangement = arrange(cast)
     decisions = read_decisions(cast, known, pending=pending)
-    layout, dropped = (
-        (arrangement.layout, {}) if pending else _complete_rows(cast, arrangement.layout, decisions)
-    )
+    layout, dropped = (arrangement.layout, {}) if pending else _complete_rows(cast, arrangement.layout, decisions)
     propensities = None if pending else read_propensities(cast, decisions)
     observed = [read_observation(*each, layout) for each in _observation_fields(cast, known)]
     codebook = Codebook(decisions.labels, tuple(each.column for each in observed), decisions.default or 0)
@@ -73,9 +71,7 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
         numbers={each.column.name: each.numbers for each in observed if each.numbers is not None},
         moderators={field.name: read_covariate(cast, field, layout) for field in cast.all("moderator")},
         controls={field.name: read_covariate(cast, field, layout) for field in cast.all("control")},
-        task_features={
-            field.name: read_task_feature(cast, field, layout) for field in cast.all("task_feature")
-        },
+        task_features={field.name: read_task_feature(cast, field, layout) for field in cast.all("task_feature")},
     )
     notes = (*_dropping_notes(dropped), *arrangement.notes, *decisions.notes)
     if known is None:
@@ -97,9 +93,7 @@ def _complete_rows(cast: Cast, layout: Layout, decisions: Decisions) -> tuple[La
     lacking = layout.arranged(lacking)
     rows = spill.all_where(layout.rows, lambda span: lacking[span] > 0)
     if len(rows) == layout.rows:
-        raise InputError(
-            f"No row of {cast.table.name} has both an action and a reward. Check --action and --reward."
-        )
+        raise InputError(f"No row of {cast.table.name} has both an action and a reward. Check --action and --reward.")
     counts = np.bincount(lacking[rows], minlength=3)[1:].tolist()
     reasons = zip(("missing action", "missing reward"), counts, strict=True)
     return layout.without(rows), {reason: count for reason, count in reasons if count}
@@ -109,9 +103,7 @@ def _observation_fields(cast: Cast, known: Codebook | None) -> list[tuple[Field,
     """Each column with its name in the codebook, and its kind if that is settled."""
     fields = cast.all("observation")
     if len(fields) > MAX_COLUMNS:
-        raise InputError(
-            f"There are {len(fields)} observation columns, and the limit is {MAX_COLUMNS}. Give fewer."
-        )
+        raise InputError(f"There are {len(fields)} observation columns, and the limit is {MAX_COLUMNS}. Give fewer.")
     if known is None:
         return [(field, field.name, cast.forced_kind(field)) for field in fields]
     wanted = known.table_columns
@@ -122,13 +114,11 @@ def _observation_fields(cast: Cast, known: Codebook | None) -> list[tuple[Field,
     lacking = [name for name in wanted if name not in named]
     if lacking and len(lacking) != len(spare):
         raise InputError(
-            f"The policy observes {listing(wanted)}. Name a column of {cast.table.name} for each with "
-            "--observation."
+            f"The policy observes {listing(wanted)}. Name a column of {cast.table.name} for each with --observation."
         )
     named |= zip(lacking, spare, strict=False)
     return [
-        (named[name], name, "categorical" if column.edges is None else "numeric")
-        for name, column in wanted.items()
+        (named[name], name, "categorical" if column.edges is None else "numeric") for name, column in wanted.items()
     ]
 
 

@@ -59,9 +59,7 @@ def cast_roles(table: Table, roles: Roles) -> Cast:
             _place(table, name, role)
     cast = Cast(table, roles, fields)
     if cast.fields["action"][0].place == cast.fields["reward"][0].place:
-        raise cast.fields["action"][0].error(
-            None, "it cannot be both the action and the reward. Name another."
-        )
+        raise cast.fields["action"][0].error(None, "it cannot be both the action and the reward. Name another.")
     return cast
 
 
@@ -81,9 +79,7 @@ def still_fitting(table: Table, remembered: Roles, given: Roles) -> Roles:
         name = getattr(remembered, role)
         # Without these the log would be misread, unless it is one that kinrl or an agent wrote.
         structural = role in ("task", "episode", "available") and name != role
-        needed = role in ("action", "reward") or (
-            not plain and (structural or (role == "available" and constant))
-        )
+        needed = role in ("action", "reward") or (not plain and (structural or (role == "available" and constant)))
         # A simulated log may hold a column that also marked time in the original, now only as an observation.
         displaced = plain and has(role) and any(name in (getattr(remembered, each) or ()) for each in SEVERAL)
         if name and (displaced or (not has(name) and (has(role) or not needed))):

@@ -39,9 +39,7 @@ class Column:
     def binned(cls, name: str, numbers: np.ndarray, *, missing: bool, source: Source = "table") -> "Column":
         """Bins fitted to these numbers, and the label None if some may be `missing`."""
         edges = bin_edges(numbers)
-        return cls(
-            name, (*bin_labels(edges, whole=are_whole(numbers)), *([None] if missing else [])), edges, source
-        )
+        return cls(name, (*bin_labels(edges, whole=are_whole(numbers)), *([None] if missing else [])), edges, source)
 
     @cached_property
     def nothing_seen(self) -> int:
@@ -67,8 +65,7 @@ class Column:
             code = self._label_code(value)
         except TypeError:
             raise InputError(
-                f"The observation {quoted(self.name)} must be one label or number, not a "
-                f"{type(value).__name__}."
+                f"The observation {quoted(self.name)} must be one label or number, not a {type(value).__name__}."
             ) from None
         if len(self._cache) < _MAX_CACHED:
             self._cache[key] = code
@@ -184,10 +181,7 @@ def _column_from_json(stored: Any) -> Column:
 
 
 def _are_labels(labels: list[Any]) -> bool:
-    return (
-        all(isinstance(label, str | None) for label in labels)
-        and len(set(labels)) == len(labels) < _MAX_CODES
-    )
+    return all(isinstance(label, str | None) for label in labels) and len(set(labels)) == len(labels) < _MAX_CODES
 
 
 def _are_edges(edges: list[Any], labels: list[Any]) -> bool:

@@ -24,9 +24,7 @@ class Covariate:
         """The values as a table would hold them."""
         if self.labels is None:
             return self.values
-        return np.array([None if label == MISSING_LABEL else label for label in self.labels], object)[
-            self.values
-        ]
+        return np.array([None if label == MISSING_LABEL else label for label in self.labels], object)[self.values]
 
 
 Covariates = Mapping[str, Covariate]

@@ -61,9 +61,7 @@ def _clock() -> pl.Expr:
 
     half = pl.col("half").str.to_uppercase()
     hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "PM"))
-    zone = (number("zone_hour") * 60 + number("zone_minute")) * pl.when(pl.col("sign") == "-").then(
-        -1
-    ).otherwise(1)
+    zone = (number("zone_hour") * 60 + number("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     seconds = (hour * 60 + number("minute") - zone) * 60 + number("second")
     valid = (number("hour") <= 24) & (number("minute") < 60) & (number("second") < 61)
     return pl.when(valid).then((seconds * 1e6).round().cast(pl.Int64))

@@ -69,16 +69,10 @@ def read_propensities(cast: Cast, decisions: Decisions) -> Floats | None:
         chance = stated[span]
         if treating is not None:
             chance = np.where(treating[decisions.actions[span]], chance, 1 - chance)
-        used = (
-            decisions.available[span]
-            & (decisions.actions[span] != NO_LABEL)
-            & ~np.isnan(decisions.rewards[span])
-        )
+        used = decisions.available[span] & (decisions.actions[span] != NO_LABEL) & ~np.isnan(decisions.rewards[span])
         bad = used & ~((chance > 0) & (stated[span] >= 0) & (stated[span] <= 1 + _ROUNDING))
         if bad.any():
-            raise _impossible(
-                cast, field, role, span.start + int(bad.argmax()), float(stated[span][bad.argmax()])
-            )
+            raise _impossible(cast, field, role, span.start + int(bad.argmax()), float(stated[span][bad.argmax()]))
         return np.where(used, np.minimum(chance, 1), 1)
 
     return spill.computed(rows, np.float64, of_action_taken)
@@ -87,9 +81,7 @@ def read_propensities(cast: Cast, decisions: Decisions) -> Floats | None:
 def _impossible(cast: Cast, field: Field | None, role: str, row: int, stated: float) -> InputError:
     action = cast.fields["action"][0]
     if np.isnan(stated):
-        problem = (
-            f"the probability is missing. Fill it in, or pass {flag(role)} '' to have all of them estimated."
-        )
+        problem = f"the probability is missing. Fill it in, or pass {flag(role)} '' to have all of them estimated."
     elif not 0 <= stated <= 1:
         problem = f"{number_text(stated)} is not a probability. Write a number above 0 and at most 1."
     else:
@@ -125,9 +117,7 @@ def _actions(cast: Cast, field: Field, known: Codebook | None) -> tuple[tuple[st
         codes = [labels.index(name) for name in names]
     else:
         labels = [*known.actions, *(name for name in names if known.find_action(name) is None)]
-        codes = [
-            code if (code := known.find_action(name)) is not None else labels.index(name) for name in names
-        ]
+        codes = [code if (code := known.find_action(name)) is not None else labels.index(name) for name in names]
     if not labels:
         raise field.error(None, "every action is missing. Name the column of actions with --action.")
     return tuple(labels), spill.gathered(np.array([*codes, NO_LABEL], np.int16), found.codes)
@@ -174,9 +164,7 @@ def _default_action(
         return labels, truths.index(False), ()
     if available.all():
         return labels, None, ()
-    forced = {
-        int(code) for span in spill.spans(len(actions)) for code in np.unique(actions[span][~available[span]])
-    }
+    forced = {int(code) for span in spill.spans(len(actions)) for code in np.unique(actions[span][~available[span]])}
     forced.discard(NO_LABEL)
     if len(forced) != 1:
         raise cast.fields["available"][0].error(
@@ -229,9 +217,7 @@ def _rewards(cast: Cast, actions: Ints, *, pending: bool) -> tuple[Floats, tuple
     rewards = field.numbers("Write the reward as a number, or leave the cell empty to drop the row.", missing)
     row = spill.first_where(rows, lambda span: np.abs(rewards[span]) > 1e100)
     if row is not None:
-        raise field.error(
-            row, f"{field.cell(row)} is not a finite number of ordinary size. Write one within ±1e100."
-        )
+        raise field.error(row, f"{field.cell(row)} is not a finite number of ordinary size. Write one within ±1e100.")
     blank = spill.all_where(rows, lambda span: np.isnan(rewards[span]) & (actions[span] != NO_LABEL))
     if policy == "zero" and len(blank):
         rewards[blank] = 0

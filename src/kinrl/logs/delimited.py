@@ -182,9 +182,7 @@ def _json_table(name: str, text: Path) -> Table:
     except pl.exceptions.PolarsError:
         line = next((number for number, row in _lines(text) if row.strip() and not _is_object(row)), None)
         if line is None:
-            raise InputError(
-                f"{name} holds no table. Give each line the same keys, with plain values."
-            ) from None
+            raise InputError(f"{name} holds no table. Give each line the same keys, with plain values.") from None
         raise InputError(
             f"{name}, line {line}: not a JSON object. Write one object on each line, with null for NaN."
         ) from None

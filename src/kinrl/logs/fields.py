@@ -105,9 +105,7 @@ class Field:
         if isinstance(found, str):
             if truth_of(found) is not None and self._all_truths():
                 truths = self.truths()
-                return spill.computed(
-                    len(truths), np.float64, lambda span: np.array([0, 1, np.nan])[truths[span]]
-                )
+                return spill.computed(len(truths), np.float64, lambda span: np.array([0, 1, np.nan])[truths[span]])
             raise self.error(self.row_of(found), f"{quoted(found)} is not a number. {cure}")
         return found
 
@@ -122,9 +120,7 @@ class Field:
         mark = known or "."
         found = self._parsed(mark, missing)
         if isinstance(found, str):
-            other = (
-                found if guessing and not self.table.semicolons else self._parsed(OTHER_MARK[mark], missing)
-            )
+            other = found if guessing and not self.table.semicolons else self._parsed(OTHER_MARK[mark], missing)
             # Of two obstacles, the later is the true one: the earlier is a number with the other mark.
             return max(found, other, key=self.row_of) if isinstance(other, str) else other
         if not known:
@@ -203,9 +199,7 @@ class Field:
         except pl.exceptions.PolarsError:
             raise self.error(None, "its type differs from file to file. Give it one type.") from None
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-            raise self.error(
-                None, f"it holds {dtype.base_type()} values. Give each cell one label or number."
-            )
+            raise self.error(None, f"it holds {dtype.base_type()} values. Give each cell one label or number.")
         if dtype.is_float():
             cells = cells.fill_nan(None)
         elif dtype == pl.Duration:
@@ -230,9 +224,7 @@ class Field:
         def look_up(batch: pl.Series) -> np.ndarray:
             own = batch.unique().drop_nulls()
             places = distinct.search_sorted(own) if len(own) else pl.Series(dtype=pl.Int64)
-            return values[
-                batch.replace_strict(own, places, default=len(distinct), return_dtype=pl.Int64).to_numpy()
-            ]
+            return values[batch.replace_strict(own, places, default=len(distinct), return_dtype=pl.Int64).to_numpy()]
 
         return spill.joined(map(look_up, self.batches()), (self.table.rows,), values.dtype)
 

@@ -68,10 +68,7 @@ def inspect_log(source: Any, roles: Roles) -> Inspection:
     log, cast = reading.log, reading.cast
     episodes = log.episodes
     counts = np.sum(
-        [
-            np.bincount(episodes.actions[span], minlength=episodes.action_count)
-            for span in spill.spans(episodes.rows)
-        ],
+        [np.bincount(episodes.actions[span], minlength=episodes.action_count) for span in spill.spans(episodes.rows)],
         axis=0,
     )
     actions = dict(zip(log.codebook.actions, counts.tolist(), strict=True))
@@ -108,11 +105,7 @@ def _roles_read(reading: Reading, actions: dict[str, int]) -> Iterator[RoleRead]
             yield RoleRead(role, field.header, text)
         if isinstance(number := getattr(cast.roles, role), float):
             yield RoleRead(role, None, f"{number:.4g} on every available row")
-        elif (
-            not cast.all(role)
-            and role in _WITHOUT
-            and not (role == "propensity" and cast.roles.treat_probability)
-        ):
+        elif not cast.all(role) and role in _WITHOUT and not (role == "propensity" and cast.roles.treat_probability):
             yield RoleRead(role, None, _WITHOUT[role])
 
 
@@ -145,9 +138,7 @@ def _role_text(role: str, reading: Reading, actions: dict[str, int]) -> str:
 def _column_text(column: Column) -> str:
     labels = [label for label in column.labels if label is not None]
     parts = (
-        [f"{counted(len(labels), 'label' if column.edges is None else 'bin')}: {listing(labels, 6)}"]
-        if labels
-        else []
+        [f"{counted(len(labels), 'label' if column.edges is None else 'bin')}: {listing(labels, 6)}"] if labels else []
     )
     return "; ".join([*parts, *(["nothing seen"] if None in column.labels else [])])
 

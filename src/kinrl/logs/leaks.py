@@ -170,7 +170,5 @@ def _dependence(counts: Floats) -> float:
     by_row, by_column = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
     expected = by_row * by_column / np.maximum(by_row.sum(axis=1, keepdims=True), 1)
     statistic = (np.square(counts - expected)[expected > 0] / expected[expected > 0]).sum()
-    freedom = (
-        ((by_row > 0).sum(axis=(1, 2)) - 1).clip(0) * ((by_column > 0).sum(axis=(1, 2)) - 1).clip(0)
-    ).sum()
+    freedom = (((by_row > 0).sum(axis=(1, 2)) - 1).clip(0) * ((by_column > 0).sum(axis=(1, 2)) - 1).clip(0)).sum()
     return float((statistic - freedom) / np.sqrt(2 * max(freedom, 1)))

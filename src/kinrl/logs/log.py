@@ -102,14 +102,10 @@ class Log:
         """
         other = other.recoded(recoding.widened(self.codebook, other))
         old = self.recoded(other.codebook)
-        numbers = {
-            name: number for number, name in enumerate(dict.fromkeys(old.task_names + other.task_names))
-        }
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(old.task_names + other.task_names))}
         renumbered = np.array([numbers[name] for name in other.task_names], np.int32)
         newcomers = np.flatnonzero(renumbered >= len(old.task_names))
-        episodes = concatenate(
-            [old.episodes, replace(other.episodes, tasks=renumbered[other.episodes.tasks])]
-        )
+        episodes = concatenate([old.episodes, replace(other.episodes, tasks=renumbered[other.episodes.tasks])])
         counts_rows = PLACE_IN_TASK in (old.time_name, other.time_name)
         both = replace(
             old,

@@ -19,20 +19,14 @@ def parse_numbers(texts: pl.Series, mark: str) -> pl.Series:
     grouped = text.str.contains(rf"^[+-]?[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+([{mark}][0-9]*)?$")
     digits = pl.when(grouped).then(text.str.replace_all(group, "")).when(~text.str.contains(group)).then(text)
     # Shifting the exponent keeps 33.3% exactly equal to 0.333.
-    written = digits.str.replace(",", ".", literal=True) + pl.when(percent).then(pl.lit("e-2")).otherwise(
-        pl.lit("")
-    )
+    written = digits.str.replace(",", ".", literal=True) + pl.when(percent).then(pl.lit("e-2")).otherwise(pl.lit(""))
     return texts.to_frame().select(written.cast(pl.Float64, strict=False).fill_nan(None)).to_series()
 
 
 def decimal_mark(cells: pl.DataFrame, separator: str) -> str | None:
     """The mark that a file's columns of numbers show, if they show just one."""
     showing = {mark: [texts for texts in cells if _shows(texts, mark)] for mark in OTHER_MARK}
-    if (
-        separator == ","
-        and len(showing[","]) == 1
-        and not showing[","][0].str.contains(r"^-?0,\d{3}|,\d{4}").any()
-    ):
+    if separator == "," and len(showing[","]) == 1 and not showing[","][0].str.contains(r"^-?0,\d{3}|,\d{4}").any():
         # One column of quoted cells such as "3,4" is more likely pairs than decimals.
         showing[","] = []
     marks = [mark for mark, columns in showing.items() if columns]
@@ -44,6 +38,4 @@ def _shows(texts: pl.Series, mark: str) -> bool:
     marked = texts.filter(texts.str.contains(rf"^\s*[+-]?[0-9.,]*[0-9][{mark}][0-9]+\s*$")).str.strip_chars()
     if marked.is_empty():
         return False
-    return bool(
-        (parse_numbers(marked, mark).is_not_null() & parse_numbers(marked, OTHER_MARK[mark]).is_null()).any()
-    )
+    return bool((parse_numbers(marked, mark).is_not_null() & parse_numbers(marked, OTHER_MARK[mark]).is_null()).any())

@@ -36,9 +36,7 @@ def read_observation(field: Field, name: str, kind: str | None, layout: Layout) 
     values = _values(field, kind, layout, few=MAX_WHOLE_NUMBERS)
     if isinstance(values, tuple):
         codes, labels = values
-        return Observed(
-            Column(name, labels), spill.computed(layout.rows, np.int16, lambda span: codes[span] + 1), None
-        )
+        return Observed(Column(name, labels), spill.computed(layout.rows, np.int16, lambda span: codes[span] + 1), None)
     missing = spill.first_where(layout.rows, lambda span: np.isnan(values[span])) is not None
     column = Column.binned(name, values, missing=missing)
     return Observed(
@@ -66,9 +64,7 @@ def read_covariate(cast: Cast, field: Field, layout: Layout, *, from_earliest: b
         return Covariate(codes, tuple(MISSING_LABEL if label is None else label for label in labels))
     row = spill.first_where(layout.rows, lambda span: np.isinf(values[span]))
     if row is not None:
-        raise field.error(
-            layout.table_row(row), "the number is infinite. Write a finite one, or leave the cell empty."
-        )
+        raise field.error(layout.table_row(row), "the number is infinite. Write a finite one, or leave the cell empty.")
     return Covariate(values)
 
 
@@ -86,9 +82,7 @@ def read_task_feature(cast: Cast, field: Field, layout: Layout) -> Covariate:
     if (lowest < highest).any():
         task = int((lowest < highest).argmax())
         own = values[offsets[task] : offsets[task + 1]]
-        one, other = sorted(
-            layout.table_row(offsets[task] + place) for place in (np.nanargmin(own), np.nanargmax(own))
-        )
+        one, other = sorted(layout.table_row(offsets[task] + place) for place in (np.nanargmin(own), np.nanargmax(own)))
         raise field.error(
             other,
             f"task {quoted(layout.task_names[task])} has both {field.cell(one)} and {field.cell(other)}, "

@@ -97,20 +97,14 @@ class Arrangement:
         rows, task_offsets = layout.rows, layout.task_offsets
         if self.episode_times is not None and len(layout.tasks) > len(layout.task_names):
             timing, by_episode = self.episode_times, self.episode_times.values[layout.episodes]
-            values = spill.computed(
-                rows, by_episode.dtype, lambda span: by_episode[spill.owners(layout.offsets, span)]
-            )
-        elif self.steps is not None and (
-            self.steps.clock == "dates" or len(layout.tasks) == len(layout.task_names)
-        ):
+            values = spill.computed(rows, by_episode.dtype, lambda span: by_episode[spill.owners(layout.offsets, span)])
+        elif self.steps is not None and (self.steps.clock == "dates" or len(layout.tasks) == len(layout.task_names)):
             timing, values = self.steps, layout.arranged(self.steps.values)
         else:
             return PLACE_IN_TASK, spill.computed(
                 rows,
                 np.float64,
-                lambda span: (
-                    np.arange(span.start, span.stop) - task_offsets[spill.owners(task_offsets, span)]
-                ),
+                lambda span: np.arange(span.start, span.stop) - task_offsets[spill.owners(task_offsets, span)],
             )
         if timing.clock == "numbers":
             return timing.name, values if values.dtype == np.float64 else spill.computed(
@@ -207,10 +201,7 @@ def _grouped(rows: int, tasks: Labels | None, episodes: Labels | None) -> Layout
     lengths = np.bincount(places, np.concatenate([counts for _, counts in tallies])).astype(np.int64)
     offsets = offsets_of(lengths)
     order = None
-    if (
-        spill.first_where(rows - 1, lambda span: np.diff(keys(slice(span.start, span.stop + 1))) < 0)
-        is not None
-    ):
+    if spill.first_where(rows - 1, lambda span: np.diff(keys(slice(span.start, span.stop + 1))) < 0) is not None:
         order, free = spill.allocate((rows,), np.int64), offsets[:-1].copy()
         for span, (found, counts) in zip(spill.spans(rows), tallies, strict=True):
             owners = distinct.searchsorted(found)
@@ -247,9 +238,7 @@ def _in_step_order(layout: Layout, steps: Floats | Ints, field: Field, cast: Cas
     return replace(layout, order=order)
 
 
-def _repeated_step(
-    layout: Layout, episode: int, first: int, second: int, field: Field, cast: Cast
-) -> InputError:
+def _repeated_step(layout: Layout, episode: int, first: int, second: int, field: Field, cast: Cast) -> InputError:
     unnamed = [f"--{role}" for role in ("task", "episode") if cast.one(role) is None]
     cure = "Remove one of the two rows, or number the steps so that they differ"
     if unnamed:
@@ -257,8 +246,7 @@ def _repeated_step(
     earlier = cast.table.place(first).removeprefix(f"{cast.table.name}, ")
     return field.error(
         second,
-        f"step {field.cell(second)} is repeated in {_episode_name(layout, episode)}; it is also in "
-        f"{earlier}. {cure}.",
+        f"step {field.cell(second)} is repeated in {_episode_name(layout, episode)}; it is also in {earlier}. {cure}.",
     )
 
 
@@ -292,6 +280,5 @@ def _with_endings(layout: Layout, field: Field) -> tuple[Layout, tuple[str, ...]
         ended=done[offsets[1:] - 1] == 1,
     )
     return split, (
-        f"There is no episode column, so a new episode starts after each of {counted(len(early), 'row')} "
-        "marked done.",
+        f"There is no episode column, so a new episode starts after each of {counted(len(early), 'row')} marked done.",
     )

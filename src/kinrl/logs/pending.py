@@ -39,9 +39,7 @@ def read_pending(source: Any, remembered: Roles, codebook: Codebook, given: Role
     acted = episodes.actions != NO_LABEL
     log = replace(
         log,
-        episodes=replace(
-            episodes, actions=np.where(acted, episodes.actions, np.int16(episodes.default_action))
-        ),
+        episodes=replace(episodes, actions=np.where(acted, episodes.actions, np.int16(episodes.default_action))),
     )
     # No choice was open to an unavailable row, so it is known even if nobody wrote it down.
     taken = acted | ~episodes.available
@@ -76,9 +74,7 @@ def _kept(log: Log, keep: Bools) -> Log:
     return _of_rows(log, np.flatnonzero(keep), lengths[left], episodes.tasks[left], ended[left])
 
 
-def _up_to_decision(
-    log: Log, chosen: Ints, taken: Bools, waiting: Bools, fresh: Bools, codebook: Codebook
-) -> Episodes:
+def _up_to_decision(log: Log, chosen: Ints, taken: Bools, waiting: Bools, fresh: Bools, codebook: Codebook) -> Episodes:
     episodes = log.episodes
     lasts = episodes.lasts[chosen]
     rows, owners = episodes.rows_of(chosen), np.repeat(np.arange(len(chosen)), episodes.lengths[chosen])
@@ -98,9 +94,5 @@ def _up_to_decision(
 
 def _of_rows(log: Log, rows: Ints, lengths: Ints, tasks: Ints, ended: Bools) -> Log:
     episodes = log.episodes
-    by_row = {
-        name: getattr(episodes, name)[rows] for name in ("observations", "actions", "rewards", "available")
-    }
-    return log.with_rows(
-        replace(episodes, offsets=offsets_of(lengths), tasks=tasks, ended=ended, **by_row), rows
-    )
+    by_row = {name: getattr(episodes, name)[rows] for name in ("observations", "actions", "rewards", "available")}
+    return log.with_rows(replace(episodes, offsets=offsets_of(lengths), tasks=tasks, ended=ended, **by_row), rows)

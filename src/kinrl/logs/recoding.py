@@ -65,11 +65,7 @@ def widened(codebook: Codebook, log: "Log") -> Codebook:
             labels = [*map(number_text, np.unique(log.episodes.rewards)[: 2 * FEW_REWARDS])]
         else:
             return column
-        new = [
-            label
-            for label in labels
-            if column.encode(label) == NO_NEWS and (column.edges is None or label is None)
-        ]
+        new = [label for label in labels if column.encode(label) == NO_NEWS and (column.edges is None or label is None)]
         if len(column.labels) + len(new) > MAX_LABELS:
             raise InputError(
                 f"With {log.source}, the observation {quoted(column.name)} would have more than "

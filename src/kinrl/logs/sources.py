@@ -36,17 +36,11 @@ def open_table(source: Any, roles: Roles, wanted: Collection[str]) -> Table:
     """`wanted` holds names that the header should have, by which to tell it from a title above it."""
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         table = _polars_table(source.lazy())
-    elif any(
-        kind.__module__.startswith("pandas") and kind.__name__ == "DataFrame" for kind in type(source).__mro__
-    ):
+    elif any(kind.__module__.startswith("pandas") and kind.__name__ == "DataFrame" for kind in type(source).__mro__):
         table = _pandas_table(source)
     elif isinstance(source, str | os.PathLike):
         table = _path_table(Path(source).expanduser(), roles, wanted)
-    elif (
-        isinstance(source, list | tuple)
-        and source
-        and all(isinstance(each, str | os.PathLike) for each in source)
-    ):
+    elif isinstance(source, list | tuple) and source and all(isinstance(each, str | os.PathLike) for each in source):
         table = _parquet_table(f"{source[0]} and the other files", [Path(each) for each in source])
     else:
         raise InputError(
@@ -121,9 +115,7 @@ def _from_pandas(column: Any) -> pl.Series:
     try:
         codes, values = column.factorize()
     except TypeError:
-        raise InputError(
-            f"The frame's column {quoted(column.name)} must hold one value in each cell."
-        ) from None
+        raise InputError(f"The frame's column {quoted(column.name)} must hold one value in each cell.") from None
     if column.dtype.kind == "m":
         return pl.Series(column.dt.total_seconds().to_numpy() / 86_400)
     texts = [text_of(value) if isinstance(value, float) else str(value) for value in values]
@@ -144,9 +136,7 @@ def _parquet_files(folder: Path) -> list[Path]:
 
 
 def _parquet_table(name: str, files: Sequence[Path]) -> Table:
-    root = (
-        Path(name) if Path(name).is_dir() else Path(os.path.commonpath([file.absolute() for file in files]))
-    )
+    root = Path(name) if Path(name).is_dir() else Path(os.path.commonpath([file.absolute() for file in files]))
     scans, sizes = zip(*(_scan_parquet(file, root) for file in files), strict=True)
     headers = tuple(scans[0].collect_schema())
     for file, scan in zip(files, scans, strict=True):
@@ -180,8 +170,7 @@ def _scan_parquet(file: Path, root: Path) -> tuple[pl.LazyFrame, int]:
         schema, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
     except pl.exceptions.PolarsError:
         raise InputError(
-            f"{file} is not a whole Parquet file. Copy or write it again; other formats are read one file "
-            "at a time."
+            f"{file} is not a whole Parquet file. Copy or write it again; other formats are read one file at a time."
         ) from None
     for folder in file.absolute().relative_to(root.absolute()).parts[:-1]:
         key, equals, value = folder.partition("=")

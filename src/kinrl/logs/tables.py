@@ -32,9 +32,7 @@ class Table:
     def find(self, name: str) -> int | None:
         """The column of this name, or else of this name in another letter case or spacing."""
         for spelling in (str, plain_name):
-            places = [
-                place for place, header in enumerate(self.headers) if spelling(header) == spelling(name)
-            ]
+            places = [place for place, header in enumerate(self.headers) if spelling(header) == spelling(name)]
             if len(places) > 1:
                 raise InputError(
                     f"{self.name} has {len(places)} columns that could be {quoted(name)}: "

@@ -46,9 +46,7 @@ def read_workbook(path: Path, sheet: str | None, wanted: Collection[str]) -> Tab
     )
 
 
-def _chosen_header(
-    path: Path, book: fastexcel.ExcelReader, sheet: str | None, wanted: Collection[str]
-) -> _Header:
+def _chosen_header(path: Path, book: fastexcel.ExcelReader, sheet: str | None, wanted: Collection[str]) -> _Header:
     if sheet is not None and sheet not in book.sheet_names:
         raise InputError(f"{path} has no sheet {quoted(sheet)}. Its sheets are {listing(book.sheet_names)}.")
     headers = [_header(book, name, wanted) for name in ([sheet] if sheet else book.sheet_names)]

@@ -43,18 +43,14 @@ def to_frame(log: "Log") -> pl.DataFrame:
     }
     seen = _observations(log)
     if clashes := seen.keys() & {*place, *decision} - {"step"}:
-        raise InputError(
-            f"The observation {min(clashes)!r} has the name of a role. Rename it in {log.source}."
-        )
+        raise InputError(f"The observation {min(clashes)!r} has the name of a role. Rename it in {log.source}.")
     if "step" in seen:
         del place["step"]
     columns = place | seen | {name: values for name, values in decision.items() if values is not None}
     for name, covariate in {**log.moderators, **log.controls, **taken(log.task_features, tasks)}.items():
         if name not in columns and name not in decision:
             numeric = covariate.labels is None
-            columns[name] = (
-                covariate.values if numeric else pl.Series(list(covariate.cells()), dtype=pl.String)
-            )
+            columns[name] = covariate.values if numeric else pl.Series(list(covariate.cells()), dtype=pl.String)
     return pl.DataFrame(columns, nan_to_null=True)
 
 

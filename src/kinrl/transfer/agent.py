@@ -39,13 +39,9 @@ class _Settings:
 
     def __post_init__(self) -> None:
         if self.method not in get_args(Method):
-            raise InputError(
-                f"There is no method {self.method!r}. {suggestion(str(self.method), get_args(Method))}"
-            )
+            raise InputError(f"There is no method {self.method!r}. {suggestion(str(self.method), get_args(Method))}")
         if self.window is not None and not (len(self.window) == 2 and 0 <= self.window[0] <= self.window[1]):
-            raise InputError(
-                f"window must be a first step and a later one, such as (0, 50), not {self.window}."
-            )
+            raise InputError(f"window must be a first step and a later one, such as (0, 50), not {self.window}.")
         if not 0 <= self.tau < inf:
             raise InputError(f"tau must be 0 or more, not {self.tau}.")
         if not isinstance(self.draws, int) or self.draws < 2:
@@ -122,17 +118,11 @@ class Learner:
         states, experience = self.model.states, self._experience
         transition = states.index(state), self.model.actions.index(action), states.index(next_state)
         if self.model.reward is None and (reward is None or not isfinite(reward)):
-            raise InputError(
-                f"{self.model.source} gives no rewards. Add them, or pass a finite reward= to observe."
-            )
-        if isinstance(self._belief, RevisedPrior) and self._in_window(self._steps) > self._in_window(
-            self._steps + 1
-        ):
+            raise InputError(f"{self.model.source} gives no rewards. Add them, or pass a finite reward= to observe.")
+        if isinstance(self._belief, RevisedPrior) and self._in_window(self._steps) > self._in_window(self._steps + 1):
             self._draws()  # The window's last revision lasts, so it must be made even if nobody asked to act.
         experience.counts[transition] += 1
-        experience.reward_sums[transition] += (
-            reward if reward is not None and self.model.reward is None else 0
-        )
+        experience.reward_sums[transition] += reward if reward is not None and self.model.reward is None else 0
         experience.endings[transition] += bool(terminated)
         self._steps += 1
         self._latest = None
@@ -245,9 +235,7 @@ def load_learner(saved: PathLike | dict[str, Any]) -> Learner:
         state = saved if isinstance(saved, dict) else json.loads(Path(saved).read_bytes())
         if state["format"] != FORMAT:
             raise InputError(f"{source} is in format {state['format']}, not {FORMAT}. Upgrade kinrl.")
-        loaded = Learner(
-            ClassModel.from_dict(state["model"], source=source), _Settings(**state["settings"]), 0
-        )
+        loaded = Learner(ClassModel.from_dict(state["model"], source=source), _Settings(**state["settings"]), 0)
         loaded._restore(state)
     except InputError:
         raise

@@ -63,9 +63,7 @@ class ExactBelief:
         priors = [model.prior]
         if guard and ((vague := _vague(model.prior, start)) != model.prior).any():
             priors.append(vague)
-        self._posteriors = [
-            Posterior(model, prior, start, guard=guard, draws=draws, rng=rng) for prior in priors
-        ]
+        self._posteriors = [Posterior(model, prior, start, guard=guard, draws=draws, rng=rng) for prior in priors]
         self._sceptical = guard and bool(model.expressions)
         self._log_odds = np.log(np.outer([PRIOR_ODDS, 1][: len(priors)], [CLASS_ODDS, 1]))
 

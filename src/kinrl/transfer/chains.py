@@ -30,8 +30,7 @@ def paper_chain_model(tolerance: float = 0.05) -> ClassModel:
         "prior": [1, 1, 1, 20],
         "reward": [{"action": "b", "to": "4", "value": 1000}, {"to": "1", "value": 10}],
         "direct": [
-            {"expression": text, "equals": phi, "tolerance": tolerance, "weight": 0.2}
-            for text, phi in _PHI.items()
+            {"expression": text, "equals": phi, "tolerance": tolerance, "weight": 0.2} for text, phi in _PHI.items()
         ],
         "indirect": [{"expression": "policy(2) == policy(3)", "weight": 0.2}],
     }
@@ -56,10 +55,7 @@ def five_chain_model() -> ClassModel:
         "prior": 1,
         "reward": [{"to": "1", "value": 2}, {"from": "5", "to": "5", "value": 10}],
         "direct": [
-            *(
-                f"p({state}, {action}, 1) + p({state}, {action}, {onward}) == 1"
-                for state, action, onward in rows
-            ),
+            *(f"p({state}, {action}, 1) + p({state}, {action}, {onward}) == 1" for state, action, onward in rows),
             *(f"{slip} == {slips[0]}" for slip in slips[1:]),
         ],
     }
@@ -68,6 +64,4 @@ def five_chain_model() -> ClassModel:
 
 def _task(model: ClassModel, transition: np.ndarray) -> Task:
     assert model.reward is not None
-    return Task(
-        model.states.labels, model.actions.labels, transition, model.reward, np.eye(len(transition))[0]
-    )
+    return Task(model.states.labels, model.actions.labels, transition, model.reward, np.eye(len(transition))[0])

@@ -36,9 +36,7 @@ class ConstrainedDirichlet:
     populations: tuple[Population, ...]
 
     @classmethod
-    def flat(
-        cls, model: ClassModel, rng: np.random.Generator, size: int = PARTICLES
-    ) -> "ConstrainedDirichlet":
+    def flat(cls, model: ClassModel, rng: np.random.Generator, size: int = PARTICLES) -> "ConstrainedDirichlet":
         """Start with one count in each cell, or raise `Contradiction`."""
         populations = tuple(Population.start(block, model.source, rng, size) for block in blocks_of(model))
         counts = np.ones(model.prior.shape)

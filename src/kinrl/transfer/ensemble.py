@@ -97,9 +97,7 @@ def find_example(model: ClassModel, direct: ConstrainedDirichlet, rng: np.random
             return ensemble.models[met[0]]
         fresh, batches = direct.draw(_SEARCH_CHAINS, rng), row_batches(units, MOST_BATCHES, rng)
         ensemble, _ = ensemble.swept(fresh, batches, no_worse(planner), planner, rng)
-    raise Contradiction(
-        model.source, [model.indirect[rule] for rule in np.flatnonzero(ensemble.gaps.any(axis=0))]
-    )
+    raise Contradiction(model.source, [model.indirect[rule] for rule in np.flatnonzero(ensemble.gaps.any(axis=0))])
 
 
 def check(model: ClassModel | PathLike, *, seed: int = 0) -> Floats:

@@ -64,14 +64,10 @@ def _observed(model: ClassModel, counts: Floats) -> dict[Expression, Interval | 
     observed: dict[Expression, Interval | None] = {}
     for expression in model.direct:
         rows = sorted({entry // states for entry in expression.entries})
-        places = {
-            entry: rows.index(entry // states) * states + entry % states for entry in expression.entries
-        }
+        places = {entry: rows.index(entry // states) * states + entry % states for entry in expression.entries}
         values = Formulas.of([expression], places).at(draw_dirichlet(vague[rows], _DRAWS, rng))
         defined = values[np.isfinite(values)]
-        observed[expression] = (
-            Interval(*np.quantile(defined, [0.5, 0.025, 0.975]).tolist()) if len(defined) else None
-        )
+        observed[expression] = Interval(*np.quantile(defined, [0.5, 0.025, 0.975]).tolist()) if len(defined) else None
     return observed
 
 

@@ -63,9 +63,7 @@ class History:
     @property
     def complete(self) -> Ints:
         """The rows that make a whole transition."""
-        return np.flatnonzero(
-            (self.states != UNKNOWN) & (self.actions != UNKNOWN) & (self.arrivals != UNKNOWN)
-        )
+        return np.flatnonzero((self.states != UNKNOWN) & (self.actions != UNKNOWN) & (self.arrivals != UNKNOWN))
 
 
 def _states(log: "Log") -> tuple[tuple[str, ...], Ints]:

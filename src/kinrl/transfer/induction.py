@@ -84,15 +84,11 @@ class _Family:
         labels, arrivals = history.state_names, history.arrivals[rows]
         if ends := bool((arrivals == ENDED).any()):
             arrivals = np.where(arrivals == ENDED, len(labels), arrivals)
-            labels += (
-                next(name for marks in range(len(labels) + 1) if (name := "end" + "_" * marks) not in labels),
-            )
+            labels += (next(name for marks in range(len(labels) + 1) if (name := "end" + "_" * marks) not in labels),)
         shape = len(labels), len(history.action_names), len(labels)
         require_size(*shape[:2])
         if len(present) * np.prod(shape) > _MOST_COUNTS:
-            raise InputError(
-                f"{len(present):,} tasks of {len(labels):,} states are too many. Use fewer tasks."
-            )
+            raise InputError(f"{len(present):,} tasks of {len(labels):,} states are too many. Use fewer tasks.")
         entries = history.states[rows], history.actions[rows], arrivals
         counts, paid, sums = np.zeros((len(present), *shape)), np.zeros(shape), np.zeros(shape)
         np.add.at(counts, (tasks, *entries), 1)
@@ -134,9 +130,7 @@ def _predicted(estimates: Floats, variances: Floats) -> tuple[float, float]:
     estimates, precisions = estimates[known], 1 / (variances[known] + _SPREADS[:, None] ** 2)
     totals = precisions.sum(axis=1)
     means = precisions @ estimates / totals
-    misfits = (precisions * (estimates - means[:, None]) ** 2 - np.log(precisions)).sum(axis=1) + np.log(
-        totals
-    )
+    misfits = (precisions * (estimates - means[:, None]) ** 2 - np.log(precisions)).sum(axis=1) + np.log(totals)
     weights = softmax(-misfits / 2)
     mean = float(weights @ means)
     return mean, max(2.5 * float(np.sqrt(weights @ (_SPREADS**2 + 1 / totals + (means - mean) ** 2))), 0.01)
@@ -171,16 +165,11 @@ def _ties(family: _Family) -> list[dict[str, Any]]:
             values, variances = family.estimates(entry)
             if not _varies(values, variances):
                 continue
-            gaps = {
-                key: _predicted(values - other, variances + spread)
-                for key, (other, spread) in anchors.items()
-            }
+            gaps = {key: _predicted(values - other, variances + spread) for key, (other, spread) in anchors.items()}
             reaches = {key: abs(mean) + tolerance for key, (mean, tolerance) in gaps.items()}
             nearest = min(reaches, key=reaches.__getitem__, default=entry)
             if reaches.get(nearest, np.inf) < min(0.7 * _predicted(values, variances)[1], _WIDEST):
-                found.append(
-                    _equality(f"{family.written(entry)} - {family.written(nearest)}", 0, reaches[nearest])
-                )
+                found.append(_equality(f"{family.written(entry)} - {family.written(nearest)}", 0, reaches[nearest]))
             else:
                 loose[entry] = values, variances
         ties += found[: len(seen) - 1]

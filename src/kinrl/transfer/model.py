@@ -78,9 +78,7 @@ class ClassModel:
         if indirect and reward is None:
             raise InputError(f'{source}: "{indirect[0].text}" depends on the rewards. Add a reward list.')
         terminal = np.isin(np.arange(len(states)), ends)
-        return cls(
-            states, actions, discount, prior, reward, terminal, direct, indirect, source, deepcopy(table)
-        )
+        return cls(states, actions, discount, prior, reward, terminal, direct, indirect, source, deepcopy(table))
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT} | deepcopy(self._document)
@@ -158,11 +156,7 @@ def _number(given: Any, key: str) -> float:
 def _names(given: Any, kind: str) -> Names:
     if type(given) is int and 0 < given <= MOST_TRANSITIONS:
         given = list(range(given))
-    if (
-        not isinstance(given, list | tuple)
-        or not given
-        or any(type(name) not in (str, int) for name in given)
-    ):
+    if not isinstance(given, list | tuple) or not given or any(type(name) not in (str, int) for name in given):
         raise InputError(f'{kind}s must be a count, or a list of names such as ["low", "high"].')
     labels = tuple(map(str, given))
     name, times = Counter(labels).most_common(1)[0]
@@ -176,13 +170,9 @@ def _prior(given: Any, states: Names, actions: Names) -> Floats:
     if any(isinstance(item, Mapping) for item in items):
         prior = _by_rules(items, 1, states, actions)
     elif len(items) in (1, len(states)):
-        prior = np.ones((len(states), len(actions), len(states))) * [
-            _number(item, "A count") for item in items
-        ]
+        prior = np.ones((len(states), len(actions), len(states))) * [_number(item, "A count") for item in items]
     else:
-        raise InputError(
-            f"It has {len(items)} counts. Give one number, or one for each of {len(states)} states."
-        )
+        raise InputError(f"It has {len(items)} counts. Give one number, or one for each of {len(states)} states.")
     if prior.min() < PRIOR_RANGE[0] or prior.max() > PRIOR_RANGE[1]:
         raise InputError("Counts must be from 1e-6 to 1e9. For a transition that never happens, give 0.001.")
     return prior
@@ -195,16 +185,12 @@ def _by_rules(rules: Any, default: float, states: Names, actions: Names) -> Floa
     for number, given in enumerate(_list(rules), 1):
         with _at(f"rule {number}"):
             rule = _table(given, (*axes, "value"), required=("value",))
-            where = tuple(
-                names.index(rule[key]) if key in rule else slice(None) for key, names in axes.items()
-            )
+            where = tuple(names.index(rule[key]) if key in rule else slice(None) for key, names in axes.items())
             filled[where] = _number(rule["value"], "value")
     return filled
 
 
-def _expressions(
-    table: dict[str, Any], kind: str, states: Names, actions: Names, source: str
-) -> tuple[Any, ...]:
+def _expressions(table: dict[str, Any], kind: str, states: Names, actions: Names, source: str) -> tuple[Any, ...]:
     entries = _list(table.get(kind, []))
     if len(entries) > MOST_EXPRESSIONS:
         raise InputError(f"{source} has more than {MOST_EXPRESSIONS:,} {kind} expressions. Remove some.")
@@ -219,9 +205,7 @@ def _expressions(
             if numbers.get("tolerance", 0) < 0 or numbers.get("weight", 1) <= 0:
                 raise InputError("tolerance must be 0 or more, and weight more than 0.")
             numbers.setdefault("weight", nan)
-            parsed.append(
-                (parse_direct if kind == "direct" else parse_indirect)(text, states, actions, **numbers)
-            )
+            parsed.append((parse_direct if kind == "direct" else parse_indirect)(text, states, actions, **numbers))
     return tuple(parsed)
 
 
@@ -229,6 +213,4 @@ def _weighed(kinds: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
     """Weights are relative, so an expression without one gets the mean of those given."""
     given = [each.weight for kind in kinds for each in kind if not isnan(each.weight)] or [1.0]
     usual = sum(weight / len(given) for weight in given)
-    return [
-        tuple(replace(each, weight=usual) if isnan(each.weight) else each for each in kind) for kind in kinds
-    ]
+    return [tuple(replace(each, weight=usual) if isnan(each.weight) else each for each in kind) for kind in kinds]

@@ -67,9 +67,7 @@ def parse_direct(
     return Direct(text, weight, program, low, high)
 
 
-def parse_indirect(
-    text: str, states: Names, actions: Names, *, tolerance: float = 0, weight: float = 1
-) -> Indirect:
+def parse_indirect(text: str, states: Names, actions: Names, *, tolerance: float = 0, weight: float = 1) -> Indirect:
     reader = _Reader(text, states, actions)
     if reader.call("value"):
         first, sign = reader.state(), reader.comparison()

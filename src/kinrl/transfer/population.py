@@ -43,9 +43,7 @@ class Population:
     """The probability of the expressions under `counts`, over that under the first counts, as a logarithm."""
 
     @classmethod
-    def start(
-        cls, block: Block, source: str, rng: np.random.Generator, size: int = PARTICLES
-    ) -> "Population":
+    def start(cls, block: Block, source: str, rng: np.random.Generator, size: int = PARTICLES) -> "Population":
         """Pull draws from a flat density into the bounds, by a penalty that stiffens until it is a wall."""
         counts = np.ones(len(block.row_of_cell))
         points = block.normalized(rng.standard_exponential((size, len(counts))))
@@ -122,9 +120,7 @@ def _scales(block: Block, points: Floats, source: str) -> Floats:
                 "or a root or logarithm of a negative number."
             )
         spread = np.median(np.abs(defined - np.median(defined)))
-        scales.append(
-            max(spread, 1e-3 * np.median(np.abs(defined - defined.clip(expression.low, expression.high))))
-        )
+        scales.append(max(spread, 1e-3 * np.median(np.abs(defined - defined.clip(expression.low, expression.high)))))
     return np.maximum(scales, 1e-12)
 
 
@@ -142,7 +138,5 @@ def _moved(
     bounds = np.column_stack([*block.limits, np.ones(len(block.uses)) if scales is None else scales])
     formulas = block.formulas
     for _ in range(_SWEEPS):
-        slice_sweep(
-            points, counts, directions, touched, formulas.steps, formulas.starts, bounds, stiffness, rng
-        )
+        slice_sweep(points, counts, directions, touched, formulas.steps, formulas.starts, bounds, stiffness, rng)
     return points

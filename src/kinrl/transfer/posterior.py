@@ -106,9 +106,7 @@ class Posterior:
 
     def _calibrate(self, planner: Planner, rng: np.random.Generator) -> None:
         """Favour models that meet a rule by `1 + odds / chance`, which gives the rule those prior odds."""
-        met = np.vstack(
-            [Ensemble.of(self._fresh(rng), planner).gaps == 0 for _ in range(_CALIBRATION_BATCHES)]
-        )
+        met = np.vstack([Ensemble.of(self._fresh(rng), planner).gaps == 0 for _ in range(_CALIBRATION_BATCHES)])
         chances = (met.sum(axis=0) + 0.5) / (len(met) + 1)
         self._rule_boosts = np.log1p(np.exp([self._log_odds([rule]) for rule in planner.rules]) / chances)
 
@@ -124,9 +122,7 @@ class Posterior:
             batches = row_batches(self._units, self._batches, rng)
             chains, accepted = chains.swept(self._fresh(rng), batches, acceptance, planner, rng)
             # Smaller batches are accepted more often, but each costs a round of planning.
-            self._batches = min(
-                max(self._batches + int(accepted < 0.4) - int(accepted > 0.7), 1), MOST_BATCHES
-            )
+            self._batches = min(max(self._batches + int(accepted < 0.4) - int(accepted > 0.7), 1), MOST_BATCHES)
         return chains
 
     def snapshot(self) -> Snapshot:

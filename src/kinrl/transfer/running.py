@@ -88,9 +88,7 @@ def _elements(space: "Space", what: str) -> list[tuple[int, ...]]:
     spaces = import_extra("gymnasium.spaces", "gymnasium")
     parts: list[Any] = list(space) if isinstance(space, spaces.Tuple | spaces.MultiDiscrete) else [space]
     if not all(isinstance(part, spaces.Discrete) for part in parts):
-        raise InputError(
-            f"The {what} must be Discrete, or a Tuple or MultiDiscrete, not {space}. Wrap them so."
-        )
+        raise InputError(f"The {what} must be Discrete, or a Tuple or MultiDiscrete, not {space}. Wrap them so.")
     ranges = [range(int(part.start), int(part.start + part.n)) for part in parts]
     require_size(prod(map(len, ranges)), 1)
     return list(product(*ranges))

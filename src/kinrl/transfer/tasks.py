@@ -34,9 +34,7 @@ class Task:
         edges, chances, rewards = world.outcomes_of_varied_edges()
         paid.data[edges] = chances.multiply(rewards).sum(axis=1)
         shape = len(world.actions), len(world.states), len(world.states)
-        transition, reward = (
-            table.toarray().reshape(shape).swapaxes(0, 1) for table in (world.transition, paid)
-        )
+        transition, reward = (table.toarray().reshape(shape).swapaxes(0, 1) for table in (world.transition, paid))
         return cls(world.states, world.actions, transition, reward, world.start)
 
     def optimum(self, steps: int) -> float:

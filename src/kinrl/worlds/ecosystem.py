@@ -43,9 +43,7 @@ def simulate_gymnasium(
     env: "Env", agent: Agent | None = None, *, episodes: int, steps: int, discount: float = 1.0, seed: int = 0
 ) -> Simulation:
     """Run an agent (None is uniform) in an environment with discrete actions."""
-    rewards = [
-        np.array(table["reward"]) for table in _play(env, agent, episodes, steps, np.random.default_rng(seed))
-    ]
+    rewards = [np.array(table["reward"]) for table in _play(env, agent, episodes, steps, np.random.default_rng(seed))]
     return Simulation(
         returns=np.array([earned @ discount ** np.arange(len(earned)) for earned in rewards]),
         lengths=np.array([len(earned) for earned in rewards]),
@@ -87,9 +85,7 @@ def read_minari(dataset: Any, *, propensity: float | None = None) -> "Log":
         try:
             dataset = import_extra("minari", "minari").load_dataset(dataset, download=False)
         except FileNotFoundError:
-            raise InputError(
-                f"Minari has no local data set {dataset!r}. Run: minari download {dataset}"
-            ) from None
+            raise InputError(f"Minari has no local data set {dataset!r}. Run: minari download {dataset}") from None
     _action_numbers(dataset.action_space)
     columns = _labelled_columns(dataset.observation_space)
     tables = (
@@ -101,9 +97,7 @@ def read_minari(dataset: Any, *, propensity: float | None = None) -> "Log":
     return _log_of(tables, columns, propensity)
 
 
-def _play(
-    env: "Env", agent: Agent | None, episodes: int, steps: int, rng: np.random.Generator
-) -> Iterator[Table]:
+def _play(env: "Env", agent: Agent | None, episodes: int, steps: int, rng: np.random.Generator) -> Iterator[Table]:
     if episodes < 1 or steps < 1:
         raise InputError("Run 1 episode or more, of 1 step or more.")
     view = _View(env)
@@ -117,21 +111,15 @@ def _play(
             if agent is None:
                 move, propensity = int(rng.integers(len(view.numbers))), 1 / len(view.numbers)
             else:
-                move = view.actions.action_code(
-                    agent.act(seen if len(seen) > 1 else next(iter(seen.values())))
-                )
+                move = view.actions.action_code(agent.act(seen if len(seen) > 1 else next(iter(seen.values()))))
                 propensity = agent.propensity or np.nan
             observation, reward, terminated, truncated, _ = env.step(view.numbers[move])
             if agent is not None:
                 agent.reward(float(reward))
-            rows.append(
-                (*seen.values(), view.actions.actions[move], float(reward), propensity, bool(terminated))
-            )
+            rows.append((*seen.values(), view.actions.actions[move], float(reward), propensity, bool(terminated)))
             if terminated or truncated:
                 break
-        yield dict(
-            zip((*seen, "action", "reward", "propensity", "done"), zip(*rows, strict=True), strict=True)
-        )
+        yield dict(zip((*seen, "action", "reward", "propensity", "done"), zip(*rows, strict=True), strict=True))
 
 
 class _View:
@@ -158,9 +146,7 @@ class _View:
 def _action_numbers(space: "Space") -> range:
     spaces = import_extra("gymnasium.spaces", "gymnasium")
     if not isinstance(space, spaces.Discrete) or space.n > MAX_ACTIONS:
-        raise InputError(
-            f"The actions must be Discrete, and at most {MAX_ACTIONS}, not {space}. Wrap them so."
-        )
+        raise InputError(f"The actions must be Discrete, and at most {MAX_ACTIONS}, not {space}. Wrap them so.")
     return range(int(space.start), int(space.start + space.n))
 
 

@@ -71,9 +71,7 @@ class _Chain:
         for move, transition, outcomes in self.moves:
             arrived = np.zeros_like(values)
             for states, chances, link in outcomes:
-                arrived[states] += chances * (
-                    values[states][:, link] if link.ndim == 1 else values[states] @ link.T
-                )
+                arrived[states] += chances * (values[states][:, link] if link.ndim == 1 else values[states] @ link.T)
             total += transition @ arrived * self.emission[:, move]
         return total
 

@@ -15,9 +15,7 @@ _MAX_LABELS = 50
 def random_maze(seed: int | np.random.Generator, *, rows: int = 3, columns: int = 4, walls: int = 2) -> Pomdp:
     """A `maze` with one goal, which every free cell can reach."""
     if not (1 <= rows <= _MAX_SIDE and 1 <= columns <= _MAX_SIDE and 0 <= walls <= rows * columns - 2):
-        raise InputError(
-            f"A random maze has up to {_MAX_SIDE} rows and columns, and two cells without walls."
-        )
+        raise InputError(f"A random maze has up to {_MAX_SIDE} rows and columns, and two cells without walls.")
     rng = np.random.default_rng(seed)
     free = np.ones((rows, columns), bool)
     while (~free).sum() < walls:

@@ -116,9 +116,7 @@ def _grid(layout: str) -> np.ndarray:
         raise InputError(f"A maze may have at most {MAX_CELLS:,} cells.")
     for number, row in enumerate(rows, 1):
         if len(row) != len(rows[0]) or set(row) - set(".#G"):
-            raise InputError(
-                f"Row {number} of the maze must be {len(rows[0])} of '.', '#' and 'G', not {row!r}."
-            )
+            raise InputError(f"Row {number} of the maze must be {len(rows[0])} of '.', '#' and 'G', not {row!r}.")
     if "G" not in layout or "." not in layout:
         raise InputError("A maze needs a goal (G) and a free cell (.).")
     return np.array([list(row) for row in rows])

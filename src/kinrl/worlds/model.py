@@ -120,9 +120,7 @@ class Pomdp:
 
     @cached_property
     def dynamics(self) -> Dynamics:
-        whole = Dynamics(
-            self.start[None], self.transition, self.observation, self.expected_reward, self.discount
-        )
+        whole = Dynamics(self.start[None], self.transition, self.observation, self.expected_reward, self.discount)
         if not self.stops_at_reward:
             return whole
         going_on = self.transition.copy()
@@ -143,9 +141,7 @@ class Pomdp:
         copies, copy_of = np.unique(pairs, axis=0, return_inverse=True)
         actions, states = dynamics.reward.shape
         places = row_of_entries(self.transition)[edges], copy_of.ravel()
-        into = csr_array(
-            (outcomes.data * self.transition.data[edges], places), (actions * states, len(copies))
-        )
+        into = csr_array((outcomes.data * self.transition.data[edges], places), (actions * states, len(copies)))
         originals = np.concatenate([np.arange(states), copies[:, 0]])
         rows = np.arange(actions)[:, None] * states + originals
         sights = rows.copy()
@@ -163,9 +159,7 @@ def renormalized(matrix: csr_array) -> csr_array:
     """Scale rows to sum to 1. Rows that do already keep their bits, so that a file reads back exactly."""
     totals = matrix.sum(axis=1)
     totals[np.abs(totals - 1) < 1e-12] = 1
-    return csr_array(
-        (matrix.data / totals[row_of_entries(matrix)], matrix.indices, matrix.indptr), matrix.shape
-    )
+    return csr_array((matrix.data / totals[row_of_entries(matrix)], matrix.indices, matrix.indptr), matrix.shape)
 
 
 def numbered(count: int) -> tuple[str, ...]:

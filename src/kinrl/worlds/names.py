@@ -32,22 +32,14 @@ class Names:
             self._indices[name] = self._indices[str(index)] = index
         # Another letter case is accepted wherever it cannot mean two names.
         uses = Counter(name.lower() for name in self.labels)
-        self._folded = {
-            name.lower(): index for index, name in enumerate(self.labels) if uses[name.lower()] == 1
-        }
+        self._folded = {name.lower(): index for index, name in enumerate(self.labels) if uses[name.lower()] == 1}
 
     def index(self, word: str) -> int:
         if word in self._indices:
             return self._indices[word]
-        found = (
-            self._indices.get(word.lstrip("0") or "0") if word.isdigit() else self._folded.get(word.lower())
-        )
+        found = self._indices.get(word.lstrip("0") or "0") if word.isdigit() else self._folded.get(word.lower())
         if found is not None:
             return found
-        near = (
-            ""
-            if word.isdigit()
-            else suggestion(word[:40], (name[:40] for name in self.labels[:_MAX_COMPARED]))
-        )
+        near = "" if word.isdigit() else suggestion(word[:40], (name[:40] for name in self.labels[:_MAX_COMPARED]))
         cure = near or f" Use a name, a number from 0 to {len(self.labels) - 1}, or *."
         raise self.tokens.error(f"{quoted(word)} is not one of the {self.kind}.{cure}")

@@ -187,9 +187,7 @@ class _Planner:
             heirs = best_vectors(centres, once.astype(np.float32))
             looped = self._evaluate(once, actions, heirs[follow], sweeps)
             previous = values
-            stage, centres, values = self._best_of(
-                points, _Stage(looped, actions), _Stage(once, actions), stage
-            )
+            stage, centres, values = self._best_of(points, _Stage(looped, actions), _Stage(once, actions), stage)
             enough = max(tolerance * (values.mean() - blind), _PRECISION * np.abs(values).mean())
             if (values - previous).mean() <= enough or self.work > self.effort:
                 break
@@ -254,9 +252,7 @@ class _Planner:
         for sweeps in (30, 100, 300, 1000):
             earlier = self._back_up(vectors, actions, follow, sweeps)
             vectors = self._back_up(earlier, actions, follow)
-            fall = (
-                np.minimum(0, (vectors - earlier).min(axis=0)) * self.most_survival / (1 - self.most_survival)
-            )
+            fall = np.minimum(0, (vectors - earlier).min(axis=0)) * self.most_survival / (1 - self.most_survival)
             if -fall.min() <= 0.1 * np.abs(vectors).max() or self.work > self.effort / 10:
                 break
         return _Stage(vectors + fall, actions)

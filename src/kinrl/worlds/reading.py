@@ -39,9 +39,7 @@ def read_pomdp(path: PathLike) -> Pomdp:
     """Read a `.pomdp` file. An `InputError` names the line and the entry at fault."""
     file = Path(path)
     if file.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(
-            f"{file} is over {MAX_FILE_BYTES >> 20} MB. List only the entries that are not zero."
-        )
+        raise InputError(f"{file} is over {MAX_FILE_BYTES >> 20} MB. List only the entries that are not zero.")
     # Comments may hold any bytes; `Tokens` refuses a replaced byte anywhere else.
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
         return _Reader(Tokens(lines, str(file))).read()
@@ -66,9 +64,7 @@ class _Reader:
         transition, observation = (
             distributions(self._table(letter), letter, actions, states, self.tokens.source) for letter in "TO"
         )
-        reward, observed_reward = rewards(
-            self._table("R"), self.sign, transition, observation, self.tokens.source
-        )
+        reward, observed_reward = rewards(self._table("R"), self.sign, transition, observation, self.tokens.source)
         return Pomdp(
             states, actions, observations, self.discount, self._start_belief(),
             transition, observation, reward, observed_reward,
@@ -155,9 +151,7 @@ class _Reader:
                 )
         vector = np.array(words, float)
         if len(vector) != count:
-            raise self.tokens.error(
-                f"expected {count} probabilities, one for each state, found {len(vector)}."
-            )
+            raise self.tokens.error(f"expected {count} probabilities, one for each state, found {len(vector)}.")
         if abs(vector.sum() - 1) > SUM_TOLERANCE:
             raise self.tokens.error(f"the probabilities sum to {vector.sum():.6g}, and must sum to 1.")
         return renormalized(csr_array(vector[None])).toarray()[0]

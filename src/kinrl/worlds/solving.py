@@ -86,9 +86,7 @@ def solve(world: Pomdp, *, horizon: int | None = None, beliefs: int | None = Non
         raise InputError(f"The horizon must be from 1 to {MAX_HORIZON:,}, not {horizon}.")
     model = world.dynamics
     kept_stages = 1 if horizon is None else steps_that_matter(horizon, world.discount)
-    room = min(
-        _BELIEF_CELLS // max(model.states, model.observations), _STAGE_CELLS // (model.states * kept_stages)
-    )
+    room = min(_BELIEF_CELLS // max(model.states, model.observations), _STAGE_CELLS // (model.states * kept_stages))
     if room < model.actions:
         raise InputError(
             f"{model.states:,} states and {model.actions:,} actions are too many to plan for"

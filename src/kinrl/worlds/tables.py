@@ -32,9 +32,7 @@ def distributions(
     line = table.line(table.last_match([action, state])[0])
     if not line:
         raise InputError(f"{source} has no entry for {entry}. Add its probabilities.")
-    raise InputError(
-        f"{source}, line {line} in {entry}: the probabilities sum to {totals[wrong[0]]:.6g}, not 1."
-    )
+    raise InputError(f"{source}, line {line} in {entry}: the probabilities sum to {totals[wrong[0]]:.6g}, not 1.")
 
 
 def rewards(

@@ -40,7 +40,5 @@ class Translation:
         codes = self.codes[seen]
         for place, column in enumerate(self.codebook.columns):
             if column.source != "table":
-                codes[:, place] = (
-                    column.encode_numbers(rewards) if column.source == "reward" else column.encode(step)
-                )
+                codes[:, place] = column.encode_numbers(rewards) if column.source == "reward" else column.encode(step)
         return codes
