@@ -29,4 +29,5 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A piece of a hot loop, which LLVM always inlines into the kernel that calls it."""
-    return cast(Function, njit(**_OPTIONS | {"forceinline": True, "_nrt": False})(function))
+    options: dict[str, Any] = {"forceinline": True, "_nrt": False}
+    return cast(Function, njit(**_OPTIONS, **options)(function))
