@@ -8,13 +8,14 @@ from typing import Any
 from kinrl.api import folder
 from kinrl.arrays import Floats
 from kinrl.errors import InputError
+from kinrl.evaluation.effects import Effects
 from kinrl.evaluation.value import Value
 from kinrl.files import PathLike
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.labels import counted, listing, quoted, suggestion, text_of
 from kinrl.logs.log import Log
 from kinrl.pipeline.results import Result
-from kinrl.pipeline.summary import summary_of
+from kinrl.pipeline.summary import summary_of, value_with_warnings
 from kinrl.policies.agent import Agent
 from kinrl.policies.controller import Controller
 from kinrl.policies.graph import Graph
@@ -42,7 +43,12 @@ class Fitted:
     @property
     def value(self) -> Value | None:
         """From held-out episodes; None only where `folds` was 0."""
-        return self._result.findings.value if self._result.findings else None
+        return value_with_warnings(self._result)
+
+    @property
+    def effects(self) -> Effects | None:
+        """Each action's effect against no treatment; None where `folds` was 0, or nothing was left to chance."""
+        return self._result.findings.effects if self._result.findings else None
 
     @property
     def summary(self) -> dict[str, Any]:

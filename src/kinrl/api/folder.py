@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from kinrl.errors import InputError
+from kinrl.evaluation.effects import Breakdown, Effect, Effects, Level, Line
 from kinrl.evaluation.value import Value
 from kinrl.files import replacing
 from kinrl.intervals import Interval
@@ -31,6 +32,7 @@ POLICY, EPISODES, SUMMARY, REPORT = "policy.zip", "episodes.zip", "summary.json"
 _SAVED = (
     Alphabet, BeliefPolicy, Choice, Codebook, Column, Controller, Ensemble, Facts, Feature, Findings, Graph, Interval,
     Lookup, Model, Partition, Profiles, Result, Roles, Score, Settings, Swapped, Trained, Value,
+    Breakdown, Effect, Effects, Level, Line,
 )  # fmt: skip
 
 

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from kinrl.evaluation.trials import effects_of
 from kinrl.evaluation.value import Value
+from kinrl.logs.covariates import Covariate
 from kinrl.logs.log import Log
 from kinrl.pipeline.crossfit import make_folds, parts_of
 from kinrl.pipeline.preparing import net_of_costs, with_propensities
@@ -60,7 +63,35 @@ def assess(
         if 1 < len(groups) <= _MAX_GROUP_VALUES
         else (),
         {name: policies.value(against=valuer.assess(others)) for name, others in rivals.items()},
+        effects_of(
+            net_of_costs(log, {action: -price for action, price in settings.cost.items()}),
+            settings.lags,
+            held_out_groups(folds, by_fold, trained),
+            intervals=not (valuer.misfit and valuer.misfit.fatal),
+        ),
     )
+
+
+def held_out_groups(folds: Sequence[Fold], by_fold: Sequence[Trained], trained: Trained) -> Covariate | None:
+    """Each row's group as found without it, numbered as the final group that it shares most tasks with; or -1.
+
+    The final groups were chosen because their rewards differ, so their own rows would overstate by how much.
+    """
+    count = trained.partition.count
+    if count == 1:
+        return None
+    labels = np.full(folds[0].pieces.rows, -1, np.int32)
+    for fold, own in zip(folds, by_fold, strict=True):
+        if own.partition.count == 1:
+            continue
+        final = trained.groups_of(own.tasks)
+        known = final >= 0
+        shared = csr_array(
+            (np.ones(known.sum()), (own.partition.labels[known], final[known])), (len(own.choices), count)
+        )
+        matches = np.append(shared.argmax(axis=1), -1)  # The spare last place serves tasks that the fold never saw.
+        labels[fold.held_rows] = fold.pieces.per_row(matches[own.groups_of(fold.pieces.tasks)])[fold.held_rows]
+    return Covariate(labels, tuple(map(str, range(count))))
 
 
 def value_of(policy: Named, log: Log, settings: Settings, rng: np.random.Generator) -> Value:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from kinrl.arrays import Floats, Ints
+from kinrl.evaluation.effects import Effects
 from kinrl.evaluation.value import Value
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.roles import Roles
@@ -75,13 +76,15 @@ class Trained:
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """All from held-out episodes."""
+    """Whatever depends on a learnt policy or group comes from held-out episodes."""
 
     value: Value
     by_group: tuple[Value | None, ...]
     """Empty where there is one group, or too many to list."""
     rivals: Mapping[str, Value]
     """Against the best `constant` rule, one `pooled` policy or the `baseline`, each standing in for the logger."""
+    effects: Effects | None = None
+    """None where no two actions were left to chance."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,12 @@
 """A result as `summary.json`, and in plain words."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
+from kinrl.evaluation.effects import Breakdown, Effect, Effects
 from kinrl.evaluation.value import Value
+from kinrl.intervals import Interval
 from kinrl.logs.labels import counted, listing, quoted
 from kinrl.pipeline.results import Choice, Result
 
@@ -17,9 +21,13 @@ RIVALS = {
     "baseline": "the baseline",
 }
 
+Quote = Callable[[str], str]
+_ACTIONS_TOLD = 5
+
 
 def summary_of(result: Result) -> dict[str, Any]:
     facts, settings, findings, trained = result.facts, result.settings, result.findings, result.trained
+    value = value_with_warnings(result)
     briefs = [{"method": choice.method, "nodes": choice.policy.nodes} for choice in trained.choices]
     tasks = {name: {"group": group, **briefs[group]} for group, names in enumerate(result.groups) for name in names}
     summary = {
@@ -29,8 +37,9 @@ def summary_of(result: Result) -> dict[str, Any]:
         "discount": settings.discount,
         "groups": result.groups,
         "tasks": tasks,
-        "value": findings.value.to_json() if findings else None,
+        "value": value.to_json() if value else None,
         "valued": ("policy" if settings.holdout else "procedure") if findings else None,
+        "effects": findings.effects.to_json() if findings and findings.effects else None,
         "policies": [_policy_json(choice) for choice in trained.choices],
         "propensities": "estimated" if facts.estimated_propensities else "logged",
         "cost": dict(settings.cost),
@@ -42,6 +51,14 @@ def summary_of(result: Result) -> dict[str, Any]:
         summary["group_values"] = [value and value.to_json() for value in findings.by_group]
         summary["versus"] = {name: _rival_json(value) for name, value in findings.rivals.items()}
     return summary
+
+
+def value_with_warnings(result: Result) -> Value | None:
+    """The value, with all that someone who reads nothing else must be told."""
+    if result.findings is None:
+        return None
+    value = result.findings.value
+    return replace(value, warnings=(ESTIMATED, *value.warnings)) if result.facts.estimated_propensities else value
 
 
 def warnings_of(result: Result) -> list[str]:
@@ -93,9 +110,24 @@ def personalising_sentence(name: str, value: Value) -> str:
     return f"Against {RIVALS[name]}: {outcome}, {value.gain} an episode and {value.per_decision} a decision."
 
 
-def policy_phrase(result: Result, choice: Choice) -> str:
+def effect_sentences(effects: Effects, time_name: str, quote: Quote = quoted) -> list[str]:
+    """For the commonest actions: the effect, and then, indented, each way in which it clearly varies."""
+    lines, commonest = [], sorted(effects.actions, key=lambda action: -effects.actions[action].rows)[:_ACTIONS_TOLD]
+    for action in (action for action in effects.actions if action in commonest):
+        effect = effects.actions[action]
+        outcome = {"better": "raises", "worse": "lowers", "unclear": "has no clear effect on"}[effect.effect.verdict]
+        ratio = f", a risk ratio of {effect.risk_ratio}" if effect.risk_ratio else ""
+        lines.append(
+            f"Against {quote(effects.reference)}, {quote(action)} {outcome} the reward: {effect.effect}{ratio}."
+        )
+        lines += [f"  {line}" for line in _variations(effect, time_name, quote)]
+    rest = len(effects.actions) - len(commonest)
+    return lines + [f"summary.json has {counted(rest, 'more action')}."] * (rest > 0)
+
+
+def policy_phrase(result: Result, choice: Choice, quote: Quote = quoted) -> str:
     if choice.method == "constant":
-        action = quoted(result.codebook.actions[int(choice.setting)])
+        action = quote(result.codebook.actions[int(choice.setting)])
         return f"always {action}, since nothing more personal did clearly better"
     origin = {
         "model": "planned in a learnt model" + (", staying near the logger" if choice.setting else ""),
@@ -121,6 +153,34 @@ def group_sentences(result: Result, most: int = 10) -> list[str]:
     for number in sorted(range(len(groups)), key=lambda number: -len(groups[number]))[:most]:
         lines.append(f"  Group {number} ({listing(groups[number], 6)}): {policy_phrase(result, choices[number])}.")
     return lines + [f"  And {len(groups) - most:,} smaller groups."] * (len(groups) > most)
+
+
+def _variations(effect: Effect, time_name: str, quote: Quote) -> list[str]:
+    lines = []
+    if (line := effect.time.line) and line.slope.verdict != "unclear":
+        lines.append(f"The effect starts at {line.start}, and changes by {line.slope} with each {quote(time_name)}.")
+    lines += [_moderation(quote(name), breakdown, quote) for name, breakdown in effect.moderators.items()]
+    if effect.groups:
+        lines.append(f"By group, on held-out rows: {_some([(level.label, level.effect) for level in effect.groups])}.")
+    if later := effect.lags[1:]:
+        clear = [(f"lag {level.label}", level.effect) for level in later if level.effect.verdict != "unclear"]
+        lines.append(f"It carries over to later rewards: {_some(clear)}." if clear else "No carry-over is clear.")
+    return lines
+
+
+def _moderation(name: str, breakdown: Breakdown, quote: Quote) -> str:
+    if line := breakdown.line:
+        if line.slope.verdict == "unclear":
+            return f"It has no clear trend in {name}: {line.slope} a unit."
+        return f"It changes by {line.slope} with each unit of {name}."
+    if len(breakdown.levels) < 2:
+        return f"{name} has too few values among these decisions to compare."
+    return f"By {name}: {_some([(quote(level.label), level.effect) for level in breakdown.levels])}."
+
+
+def _some(pairs: Sequence[tuple[str, Interval]], most: int = 4) -> str:
+    shown = [f"{label}: {interval}" for label, interval in pairs[:most]]
+    return "; ".join(shown + [f"and {len(pairs) - most} more"] * (len(pairs) > most))
 
 
 def _policy_json(choice: Choice) -> dict[str, Any]:
