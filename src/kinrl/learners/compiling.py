@@ -7,7 +7,7 @@ import numpy as np
 from kinrl.arrays import Floats
 from kinrl.evaluation.rollout import moments, returns
 from kinrl.learners.controller import ControllerData, episode_weights, tempered
-from kinrl.learners.extraction import shrinking_graphs
+from kinrl.learners.extraction import smallest_graph
 from kinrl.logs.episodes import Episodes, offsets_of
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
@@ -17,10 +17,7 @@ from kinrl.policies.model import Model
 from kinrl.policies.protocol import Policy
 
 _MAX_SYMBOLS = 256
-_FIRST_NODES = 80
-_SLACK = 0.005
-"""The share of its gain over the best one-node controller that a policy may lose."""
-_RUNS = 400
+_RUNS = 250
 
 
 def compiled(
@@ -40,15 +37,11 @@ def compiled(
     trial = _Trial(policy, models, episodes, discount, rng)
     graphs = []
     if isinstance(policy, BeliefPolicy):
-        ladder = shrinking_graphs(policy, alphabet, episodes, discount, max(_FIRST_NODES, nodes or 0), nodes, rng)
-        top = max(worth for worth, _ in ladder)
-        slack = _SLACK * (top - ladder[-1][0])
-        allowed = [(worth, graph) for worth, graph in ladder if graph.nodes <= (nodes or graph.nodes)]
-        enough = min(top - slack, max(worth for worth, _ in allowed))
-        graphs.append([graph for worth, graph in allowed if worth >= enough][-1])
-        shortfall = trial.returns(policy) - trial.returns(graphs[0])
+        graph, slack = smallest_graph(policy, alphabet, episodes, discount, nodes, rng)
+        graphs.append(graph)
+        shortfall = trial.returns(policy) - trial.returns(graph)
         if shortfall.mean() <= 2 * (slack + shortfall.std() / np.sqrt(len(shortfall))):
-            return graphs[0]
+            return graph
     if nodes is None:
         return policy
     rivals: list[Graph | Controller] = [*graphs, _imitation(policy, models, episodes, alphabet, nodes, rng)]

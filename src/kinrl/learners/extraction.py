@@ -21,6 +21,10 @@ from kinrl.policies.graph import Graph
 _RUNS, _STEPS, _EXPLORE = 64, 30, 0.03
 _SAME_BELIEF, _UNLIKELY = 0.02, 1e-6
 _PRECISION, _FREE = 3e-5, 3e-4
+_FIRST_NODES = 32, 80
+_SLACK = 0.005
+"""The share of its gain over the best constant action that a policy may lose."""
+_HOPELESS = 4
 _TRIES, _DELAY_COST = 4, 10
 
 
@@ -35,19 +39,27 @@ class _Draft:
     worth: float = -np.inf
 
 
-def shrinking_graphs(
+def smallest_graph(
     policy: BeliefPolicy,
     alphabet: Alphabet,
     episodes: Episodes,
     discount: float,
-    most: int,
-    through: int | None,
+    limit: int | None,
     rng: np.random.Generator,
-) -> list[tuple[float, Graph]]:
-    """Graphs from `most` nodes down to one, `through` one given size, each with its value in the policy's models."""
+) -> tuple[Graph, float]:
+    """The smallest graph found that loses next to nothing, or the best within `limit`; and the loss that was allowed."""
     bench = _Bench(policy, alphabet, episodes, discount)
-    drafts = list(bench.shrink(bench.clustered(episodes.observations[episodes.firsts], most, rng), through or 0))
-    return [(draft.worth * bench.scale, bench.graph(draft)) for draft in drafts]
+    most = max(int(np.clip(3 * policy.models[0].states, *_FIRST_NODES)), limit or 0)
+    floor, top, allowed = bench.best_constant(), -np.inf, []
+    for draft in bench.shrink(bench.clustered(episodes.observations[episodes.firsts], most, rng), limit or 0):
+        top = max(top, draft.worth)
+        slack = max(_SLACK * (top - floor), _FREE)
+        if len(draft.actions) <= (limit or most):
+            allowed.append(draft)
+        if len(allowed) > 1 and max(each.worth for each in allowed[-2:]) < top - _HOPELESS * slack:
+            break
+    enough = min(top - slack, max(draft.worth for draft in allowed))
+    return bench.graph([draft for draft in allowed if draft.worth >= enough][-1]), slack * bench.scale
 
 
 class _Bench:
@@ -76,6 +88,10 @@ class _Bench:
         reward = _side_by_side([world.reward for world in worlds])
         self.scale = float(np.ptp(reward)) or 1.0
         self.reward = reward / np.float32(self.scale)
+
+    def best_constant(self) -> float:
+        values = np.linalg.solve(np.eye(self.start.shape[1]) - self.transition, self.reward[..., None])[..., 0]
+        return float((values * self.start).sum(axis=(1, 2)).max())
 
     def clustered(self, firsts: Ints, most: int, rng: np.random.Generator) -> _Draft:
         policy, codes = self.policy, self.alphabet.codes

@@ -19,7 +19,7 @@ from kinrl.policies.model import Model
 
 _REWARD_BINS = 8
 _BATCH_ROWS = 2048
-_MINI_STEPS = 160
+_MINI_STEPS, _STEPS_A_STATE = 160, 12
 _STEP_SIZE = 0.6
 _FULL_STEPS = 5
 _PRIOR = 0.5
@@ -160,8 +160,8 @@ class ModelData:
             * Table.of(even[None], np.tile(even, (moves, states, 1)), np.tile(self.typical[:, None], states)).values
         )
         batches, groups = self.batches, self.scheme.groups
-        running = None
-        for index in np.resize(rng.permutation(len(batches)), 0 if len(batches) == 1 else _MINI_STEPS):
+        running, steps = None, min(_STEPS_A_STATE * states - 8, _MINI_STEPS)
+        for index in np.resize(rng.permutation(len(batches)), 0 if len(batches) == 1 else steps):
             counts = _absolute(passes.expect(table, [batches[index]])) * (self.episodes.rows / len(batches[index]))
             running = counts if running is None else running + _STEP_SIZE * (counts - running)
             table = table.maximized(running + prior, groups)
@@ -171,8 +171,7 @@ class ModelData:
             per_row = expected.log_ratios * np.exp(expected.shift) / self.episodes.rows
             return per_row, table.maximized(_absolute(expected) + prior, groups)
 
-        steps = _FULL_STEPS if len(batches) > 1 else _MINI_STEPS
-        return climb(table, step, steps, 1e-4).table
+        return climb(table, step, _FULL_STEPS if len(batches) > 1 else steps, 1e-4).table
 
     def model(self, table: Table) -> Model:
         scheme, episodes = self.scheme, self.episodes

@@ -31,9 +31,7 @@ def choose_size(known: ModelData, unseen: ModelData, rng: np.random.Generator) -
     for states in _LADDER:
         if states > max(8, sqrt(known.episodes.rows)) or states > max(_ALWAYS_TRIED, 2 * best):
             break
-        likelihoods[states] = float(
-            unseen.log_likelihoods(known.fit(states, rng)).sum() / unseen.episodes.row_weights.sum()
-        )
+        likelihoods[states] = float(unseen.log_likelihoods(known.fit(states, rng)).sum() / unseen.episodes.rows)
         best = max(likelihoods, key=likelihoods.__getitem__)
     return Sizing(best + (best + 1) // 2, likelihoods)
 

@@ -17,6 +17,7 @@ from kinrl.pipeline.results import Choice, Score
 from kinrl.pipeline.selection import Ranking, Study
 from kinrl.pipeline.settings import Settings
 from kinrl.pipeline.splits import LONGEST_PIECE, has_single_records
+from kinrl.policies.graph import Graph
 from kinrl.policies.mixtures import Ensemble
 from kinrl.policies.protocol import Policy
 
@@ -24,10 +25,15 @@ _ENSEMBLE = 20
 _LARGE_MODEL = 48
 
 
-def from_study(study: Study, unit: float, caps: Mapping[int, float], pool: tuple[Study, Choice] | None) -> Choice:
-    """Make the winning candidate again from all the group's episodes, and compile it."""
+def from_study(
+    study: Study, unit: float, caps: Mapping[int, float], pool: tuple[list[Policy], Choice] | None
+) -> Choice:
+    """Make the winning candidate again from all the group's episodes, and compile it.
+
+    `pool` is the policy of all tasks together, as each half would make it and as it is delivered.
+    """
     settings, episodes, rng = study.shared.settings, study.episodes, study.rng
-    ranking = study.rank(pool[0].finalists() if pool else None)
+    ranking = study.rank(pool[0] if pool else None)
     winner = ranking.winner
     lowest = min(ranking.scores.values())
     scores = tuple(
@@ -46,6 +52,8 @@ def from_study(study: Study, unit: float, caps: Mapping[int, float], pool: tuple
         winner = winner if winner.method == "model" else Recipe("model")
         policy = capper.priced(lambda prices: final.priced(winner, prices))
     policy = compiled(policy, final.models, episodes, settings.planning_discount, settings.nodes, rng)
+    if isinstance(policy, Graph) and policy.nodes == 1 and policy.emission.max() == 1 and settings.method == "auto":
+        winner = Recipe("constant", int(policy.emission.argmax()))
     learnt = final.curves.get(winner)
     if learnt and not settings.greedy and settings.method == "tempered":
         policy = learnt.controller
@@ -78,7 +86,7 @@ def by_paper(episodes: Episodes, settings: Settings, rng: np.random.Generator) -
     episodes = episodes.chopped(LONGEST_PIECE // 8) if long_records else episodes
     data = ControllerData(episodes, reward_weights(episodes, 1 if long_records else settings.discount))
     actions = episodes.action_count
-    if settings.method == "vb":
+    if settings.method != "mv":
         sizes = [settings.nodes] if settings.nodes else sorted({1, *(min(times * actions, 32) for times in (1, 2, 4))})
         return from_posterior(variational_by_size(data, sizes, rng, scale=settings.vb_scale), settings, rng)
     learnt = maximum_value(

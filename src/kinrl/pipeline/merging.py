@@ -7,12 +7,15 @@ import numpy as np
 
 from kinrl.arrays import Ints
 from kinrl.learners.candidates import Recipe
+from kinrl.pipeline.results import Choice
 from kinrl.pipeline.selection import Study
+from kinrl.sharing.partition import Partition
 
 _HOSTS = 8
 _SAME_WORLD = 0.06
 """The most log likelihood a row that a model of one world may lose on another."""
 _SAME_POLICY = 0.15
+_STRAY = 0.1
 
 
 def hosts_of(studies: Sequence[Study]) -> Ints:
@@ -41,6 +44,23 @@ def hosts_of(studies: Sequence[Study]) -> Ints:
                 hosts[group] = host
                 break
     return hosts
+
+
+def without_twins(
+    partition: Partition, choices: tuple[Choice, ...], *, any_size: bool
+) -> tuple[Partition, tuple[Choice, ...]]:
+    """Fold each tiny group, or one of `any_size`, into the largest that acts just as it does."""
+    sizes, hosts = np.bincount(partition.labels), np.arange(partition.count)
+    largest_first = np.argsort(-sizes, kind="stable")
+    for group in np.flatnonzero(any_size | (sizes < _STRAY * sizes.max())):
+        twins = (host for host in largest_first if _same_rule(choices[host], choices[group]))
+        hosts[group] = next(twins, group)
+    merged = partition.merged(hosts)
+    return merged, tuple(choices[hosts[partition.labels[members[0]]]] for members in merged.members)
+
+
+def _same_rule(one: Choice, other: Choice) -> bool:
+    return one.policy is other.policy or (one.method == other.method == "constant" and one.setting == other.setting)
 
 
 def _serves(giver: Study, taker: Study) -> bool:

@@ -28,7 +28,7 @@ _BLENDS = (0.3, 1.0, 3.0)
 _POWERS = (0.0, 0.3, 0.6)
 _RUNS, _STEPS = 120, 45
 _REPLAY_ROWS = 2000
-_BONUS, _BONUS_ROWS, _BONUS_DECAY = 1.5, 100, 0.6
+_BONUS, _BONUS_ROWS, _BONUS_DECAY = 3.0, 100, 0.7
 _NOISE_ALLOWED = 0.7
 
 
@@ -147,7 +147,7 @@ class Study:
         actions = np.concatenate([sample.actions for sample in self._samples])
         rows = np.flatnonzero(np.concatenate([logger.favoured(sample) for sample in self._samples]))
         agreement = replays[:, rows, actions[rows]].sum(axis=1) / max(len(rows), 1)
-        return _BONUS * self.shared.trust * (_BONUS_ROWS / self.episodes.row_weights.sum()) ** _BONUS_DECAY * agreement
+        return _BONUS * self.shared.trust * (_BONUS_ROWS / self.episodes.rows) ** _BONUS_DECAY * agreement
 
     def _noise(self, one: Floats, other: Floats) -> float:
         """Roughly the standard error of the difference between two policies' worths, from how often they disagree."""
@@ -157,7 +157,7 @@ class Study:
             self.shared.settings.planning_discount**episodes.steps * (episodes.steps < _STEPS)
         ).mean()
         error = self._residual_spread * steps * np.sqrt(disagreement * episodes.action_count / episodes.rows)
-        return float(_NOISE_ALLOWED * (1 - self.shared.trust) * error)
+        return float(_NOISE_ALLOWED * max(0, 1 - 1.5 * self.shared.trust) * error)
 
     @lazy
     def _residual_spread(self) -> float:

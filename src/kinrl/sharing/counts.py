@@ -19,14 +19,17 @@ class Evidence:
     whereabouts: tuple[Counts | None, ...]
     """By column."""
     earnings: tuple[Earnings, ...]
+    rewards_differ: bool
     habits: Counts | None
 
     @classmethod
     def of(cls, episodes: Episodes, task_count: int) -> "Evidence":
+        views, rewards_differ = reward_views(episodes)
         return cls(
             tuple(Dynamics.of(episodes, task_count, column) for column in range(len(episodes.code_counts))),
             tuple(whereabouts(episodes, task_count, column) for column in range(len(episodes.code_counts))),
-            tuple(Earnings.of(episodes, task_count, view) for view in reward_views(episodes)),
+            tuple(Earnings.of(episodes, task_count, view) for view in views),
+            rewards_differ,
             habits(episodes, task_count),
         )
 
@@ -46,22 +49,28 @@ class Evidence:
 
 
 def group_by_counts(
-    evidence: Evidence, action_count: int, rng: np.random.Generator, start: Ints | None = None
+    evidence: Evidence, action_count: int, rng: np.random.Generator, *, skilled: bool, start: Ints | None = None
 ) -> tuple[Partition, Evidence]:
-    """The groups, and the part of the evidence that they rest on."""
+    """The groups, and the part of the evidence that they rest on.
+
+    What `skilled` loggers do is evidence of their worlds. Other loggers count only if one partition explains both them
+    and the worlds as well as two partitions do.
+    """
 
     def sample(counted: list[Counts], earned: tuple[Earnings, ...]) -> tuple[Partition, float]:
+        if not counted and not earned:
+            return Partition.certain(np.zeros(evidence.earnings[0].counts.shape[0], int)), 0.0
         sampler = Sampler(*stacked(counted, earned), rng)
         return sampler.run(start), sampler.log_posterior()
 
-    partition, score = sample(evidence.counted, evidence.earnings)
+    earnings = evidence.earnings if evidence.rewards_differ else ()
+    partition, score = sample(evidence.counted, earnings)
     steered = tuple(each for each in evidence.dynamics if not ignores_actions(each, partition.membership, action_count))
     if len(steered) < len(evidence.dynamics):
         evidence = replace(evidence, dynamics=steered)
-        partition, score = sample(evidence.counted, evidence.earnings)
+        partition, score = sample(evidence.counted, earnings)
     if evidence.habits is not None:
-        # Loggers tell tasks apart only if one partition explains both them and the worlds as well as two do.
-        joint, joint_score = sample([*evidence.counted, evidence.habits], evidence.earnings)
-        if joint_score > score + sample([evidence.habits], ())[1]:
+        joint, joint_score = sample([*evidence.counted, evidence.habits], earnings)
+        if skilled or joint_score > score + sample([evidence.habits], ())[1]:
             partition = joint
     return partition, evidence

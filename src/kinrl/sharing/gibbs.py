@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import softmax
 
+from kinrl.arrays import Ints
 from kinrl.errors import InputError
 from kinrl.learners.controller import ControllerData, log_value, reward_weights
 from kinrl.learners.variational import Posterior, variational
@@ -57,12 +58,10 @@ def gibbs_variational(
     def members(label: int) -> tuple[int, ...]:
         return tuple(np.flatnonzero(labels == label).tolist())
 
-    labels, alpha, shares = (
-        np.arange(tasks),
-        concentration or 1.0,
-        np.bincount(episodes.tasks) / len(episodes),
-    )
-    samples, totals, converged = [], [0.0], False
+    labels: Ints = np.arange(tasks)
+    samples: list[Ints] = []
+    alpha, shares = concentration or 1.0, np.bincount(episodes.tasks) / len(episodes)
+    totals, converged = [0.0], False
     while len(samples) < _MAX_SWEEPS and not converged:
         drawn = {label: posterior(members(label)).sample(rng) for label in np.unique(labels)}
         for task in range(tasks):

@@ -24,6 +24,11 @@ class Partition:
         return int(self.labels.max()) + 1
 
     @property
+    def members(self) -> list[tuple[int, ...]]:
+        order = np.argsort(self.labels, kind="stable")
+        return [tuple(tasks.tolist()) for tasks in np.split(order, np.bincount(self.labels).cumsum()[:-1])]
+
+    @property
     def membership(self) -> csr_array:
         """`[groups, tasks]`."""
         return csr_array((np.ones(len(self.labels)), (self.labels, np.arange(len(self.labels)))))
@@ -45,12 +50,6 @@ class Partition:
             for sample in samples:
                 sample[members] = np.bincount(sample[members]).argmax()
         return Partition(labels, samples)
-
-    def affinity(self, group: int) -> Floats:
-        """`[tasks]`: how often each shared a group with a random member of this one."""
-        members = self.labels == group
-        shares = [np.bincount(sample[members], minlength=sample.max() + 1)[sample] for sample in self.samples]
-        return np.mean(shares, axis=0) / members.sum()
 
 
 def in_order(labels: Ints) -> Ints:

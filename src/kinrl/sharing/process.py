@@ -13,6 +13,7 @@ from kinrl.sharing.partition import Partition, in_order
 MAX_GROUPS = 200
 
 _MAX_CELLS = 20_000_000
+_WORK, _KEPT = 8e6, 60
 _SHAPE, _RATE = 1.0, 1.0
 """The Gamma prior of the concentration."""
 
@@ -45,13 +46,13 @@ class Sampler:
         """Tasks that `start` does not label with -1 begin in its groups."""
         if start is not None:
             self._assign(np.where(start < len(self.sizes), start, -1))
-        # Many tasks make each sweep dear, and also leave less doubt about the groups.
-        rounds = int(np.clip(4e6 / len(self.data[1]), 12, 60))
+        # Many tasks with little evidence each mix slowly, as far as the work allows.
+        rounds = int(np.clip(min(self.tasks + 50, _WORK / len(self.data[1])), 12, 400))
         samples = []
         for _ in range(rounds):
             self.step()
             samples.append(self.labels.astype(np.int16))
-        kept = np.array(samples[rounds // 3 :])
+        kept = np.array(samples[rounds // 3 :: -(-rounds // _KEPT)])
         self._assign(_most_central(kept))
         grouping.sweep(self.data, self.totals, self.labels, self.sizes, self.concentration, np.full(self.tasks, -1.0))
         return Partition(in_order(self.labels), kept)

@@ -3,25 +3,29 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from kinrl.arrays import Floats, Ints, means_by, numbered
+from kinrl.arrays import Floats, Ints, means_by, numbered, sums_by
 from kinrl.learners.rewards import centred
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.profiles import FIRST, MAX_LAG, MOVE, View, keys_of
 from kinrl.sharing.evidence import Dynamics
 
 _SAMPLE_ROWS = 100_000
-_SURE = 4.0
+_LIKELY, _SURE = 2.8, 4.0
 _MAX_MEMORY_VIEWS = 40
 _ROWS_TO_TELL = 50
 
 
-def reward_views(episodes: Episodes) -> list[View]:
-    """The view of the present in which tasks' rewards differ most, and one with memory if that shows more."""
+def reward_views(episodes: Episodes) -> tuple[list[View], bool]:
+    """The view of the present in which tasks' rewards differ most, and one with memory if that shows more.
+
+    Also whether they differ at all. Skewed rewards would otherwise fool a mixture of normals into finding groups.
+    """
     episodes = _some_tasks(episodes)
     columns = range(len(episodes.code_counts))
     whole: View = ((MOVE, 0), *((column, 0) for column in columns))
     present = dict.fromkeys([((MOVE, 0),), *(((MOVE, 0), (column, 0)) for column in columns), whole])
-    best = max(present, key=lambda view: _disagreement(episodes, view, None))
+    now = {view: _disagreement(episodes, view, None) for view in present}
+    best = max(now, key=now.__getitem__)
 
     own = numbered(episodes.per_row(episodes.tasks), numbered(keys_of(best, episodes)))
     lags = [FIRST, *range(1, min(MAX_LAG + 1, episodes.lengths.max()))]
@@ -29,7 +33,7 @@ def reward_views(episodes: Episodes) -> list[View]:
     base = whole if len(columns) == 1 else best
     scores = {(*base, part): _disagreement(episodes, (*base, part), own) for part in earlier}
     remembered = max(scores, key=scores.__getitem__)
-    return [best, remembered] if scores[remembered] > _SURE else [best]
+    return ([best, remembered], True) if scores[remembered] > _SURE else ([best], now[best] > _LIKELY)
 
 
 def ignores_actions(dynamics: Dynamics, membership: csr_array, action_count: int) -> bool:
@@ -71,7 +75,7 @@ def _disagreement(episodes: Episodes, view: View, known: Ints | None) -> float:
         parts = numbered(episodes.per_row(np.arange(len(episodes))), cells)
         owners = np.zeros(parts.max() + 1, int)
         owners[parts] = cells
-        cells, residuals = owners, np.bincount(parts, residuals)
+        cells, residuals = owners, sums_by(parts, residuals)
     return _pair_score(cells, residuals / (np.abs(episodes.rewards).max() or 1))
 
 

@@ -15,13 +15,13 @@ _SITES = {"coast": ("dover", "hull", "oban", "tenby"), "hills": ("buxton", "kesw
 
 def pump(cure: str) -> Pomdp:
     """Running a sound pump pays, and wears it. A rattle only hints at wear, and each kind of site has its own cure."""
-    running, mending = [[0.85, 0.15], [0, 1]], [[1, 0], [0.9, 0.1]]
+    running, mending = [[0.75, 0.25], [0, 1]], [[1, 0], [0.9, 0.1]]
     actions = ("run", "flush", "grease")
     return Pomdp.from_arrays(
         np.array([0.8, 0.2]),
         np.array([running, *(mending if action == cure else np.eye(2) for action in actions[1:])]),
-        np.tile([[0.8, 0.2], [0.25, 0.75]], (3, 1, 1)),
-        np.array([[5.0, 0], [-3, -3], [-3, -3]]),
+        np.tile([[0.85, 0.15], [0.2, 0.8]], (3, 1, 1)),
+        np.array([[5.0, 0], [-1, -1], [-1, -1]]),
         0.95,
         states=("sound", "worn"),
         actions=actions,
@@ -35,4 +35,4 @@ def demo_worlds() -> dict[str, Pomdp]:
 
 
 def demo_log(seed: int = 0) -> "Log":
-    return collect(demo_worlds(), episodes=40, steps=25, seed=seed)
+    return collect(demo_worlds(), episodes=60, steps=25, seed=seed)
