@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints
+from kinrl.kernels.tiles import TILE_ROWS
 
-BLOCK_ROWS = 16384
-"""Few enough for a block's beliefs to stay in cache, and enough for rows to share their matrices."""
-
+_LEAST_ROWS, _MOST_ROWS = 16_384, 65_536
+_SHARERS = 12
 _RUN_ROWS = 48  # The beliefs and messages of one run fit in the first-level cache.
 
 
@@ -18,6 +18,7 @@ class Block:
     """Whole episodes, ordered by step and then by key.
 
     Neighbours then come from different episodes, so the processor overlaps them, and often use the same matrix.
+    Keys rise and fall by turns, so that a step begins with the matrices that the last one left in the cache.
     """
 
     rows: Ints
@@ -29,6 +30,8 @@ class Block:
     """Which start row (for an episode's first row) or matrix leads into it."""
     factors: Ints
     """`[rows, factors]`: the emission rows that weigh it."""
+    tiles: Ints
+    """The offsets of up to `TILE_ROWS` neighbours at a time that share their step and key."""
     pairs: Ints
     runs: Ints
     log_weights: Floats
@@ -38,6 +41,10 @@ class Block:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __sizeof__(self) -> int:
+        """Dask reads this, and so learns to bring the work to a block and not the block to the work."""
+        return sum(array.nbytes for array in vars(self).values())
+
 
 def make_blocks(
     offsets: Ints,
@@ -45,18 +52,26 @@ def make_blocks(
     factors: Ints,
     weights: Floats | None = None,
     propensities: Floats | None = None,
-    block_rows: int = BLOCK_ROWS,
+    block_rows: int | None = None,
 ) -> list[Block]:
     """Cut episodes into blocks of about equal size. Weights and propensities default to 1."""
-    count = -(-int(offsets[-1]) // block_rows)
+    count = -(-int(offsets[-1]) // (block_rows or _block_rows(offsets, keys)))
+    count += count % 2 if count > 1 and not block_rows else 0  # An odd one out would leave a thread idle.
     cuts = np.unique(np.searchsorted(offsets, np.linspace(0, offsets[-1], count + 1)))
     return [_block(offsets[a : b + 1], keys, factors, weights, propensities) for a, b in pairwise(cuts)]
+
+
+def _block_rows(offsets: Ints, keys: Ints) -> int:
+    """Enough for several episodes to share each matrix at each step, and few enough for beliefs to stay in cache."""
+    length = offsets[-1] / max(len(offsets) - 1, 1)
+    return int(np.clip(_SHARERS * (int(keys.max(initial=0)) + 1) * length, _LEAST_ROWS, _MOST_ROWS))
 
 
 def _block(offsets: Ints, keys: Ints, factors: Ints, weights: Floats | None, propensities: Floats | None) -> Block:
     first, size = offsets[0], offsets[-1] - offsets[0]
     steps = np.arange(size) - np.repeat(offsets[:-1] - first, np.diff(offsets))
-    order = np.lexsort((_compact(keys[first : first + size]), _compact(steps)))
+    own = keys[first : first + size]
+    order = np.lexsort((_compact(np.where(steps % 2, own.max() - own, own)), _compact(steps)))
     places = np.empty(size, np.int32)
     places[order] = np.arange(size)
     rows = order + first
@@ -68,7 +83,15 @@ def _block(offsets: Ints, keys: Ints, factors: Ints, weights: Floats | None, pro
         logs = [np.zeros(size) if by_row is None else np.log(by_row[rows]) for by_row in (weights, propensities)]
     pairs, runs = _runs(previous, ordered_keys)
     ordered_factors = np.ascontiguousarray(factors[rows], np.int32)
-    return Block(rows, previous, lasts, ordered_keys, ordered_factors, pairs, runs, logs[0], logs[1])
+    tiles = _tiles(steps[order], ordered_keys)
+    return Block(rows, previous, lasts, ordered_keys, ordered_factors, tiles, pairs, runs, logs[0], logs[1])
+
+
+def _tiles(steps: Ints, keys: Ints) -> Ints:
+    places = np.arange(len(keys), dtype=np.int32)
+    begins = np.append(True, (steps[1:] != steps[:-1]) | (keys[1:] != keys[:-1]))
+    within = places - np.maximum.accumulate(places * begins)
+    return np.append(places[within % TILE_ROWS == 0], np.int32(len(keys)))
 
 
 def _runs(previous: Ints, keys: Ints) -> tuple[Ints, Ints]:

@@ -10,91 +10,70 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints
 from kinrl.kernels.jit import inlined, kernel
-from kinrl.kernels.lanes import WIDTH, flush_denormals, load, load_one, restore_mode, splat, store, total
+from kinrl.kernels.lanes import WIDTH, flush_denormals, load, prefetch, restore_mode, splat, store, total
+from kinrl.kernels.tiles import TILE_ROWS, Four, add_products, multiply
 
 FLOOR = 1e-8
 """The least probability in a table. It bounds the messages, so float32 neither overflows nor underflows."""
 
+FACTORS_PER_RESCALING = 4
+"""`FLOOR` to this power is still a normal float32."""
+
 _NEGLIGIBLE = 1e-30
-_FACTORS_PER_RESCALING = 4  # FLOOR to this power is still a normal float32.
+_LEAD = 12  # How many rows ahead memory is sent for.
 
 
 @inlined
-def _multiply(vectors: Floats, vector: int, table: Floats, matrix: int, height: int, out: Floats, target: int) -> None:
-    """`out[target] = vectors[vector] @ table[matrix : matrix + height]`, on four independent sums."""
-    width = out.shape[1]
-    source, column = vector * width, 0
-    while column < width:
-        at, to = matrix * width + column, target * width + column
-        a = b = c = d = splat(0)
-        if width - column >= 4 * WIDTH:
-            for i in range(height):
-                x, row = load_one(vectors, source + i), at + i * width
-                a, b = a + x * load(table, row), b + x * load(table, row + WIDTH)
-                c, d = c + x * load(table, row + 2 * WIDTH), d + x * load(table, row + 3 * WIDTH)
-            store(out, to, a)
-            store(out, to + WIDTH, b)
-            store(out, to + 2 * WIDTH, c)
-            store(out, to + 3 * WIDTH, d)
-            column += 4 * WIDTH
-        elif width - column >= 2 * WIDTH:
-            for i in range(0, height, 2):
-                x, y, row = load_one(vectors, source + i), load_one(vectors, source + i + 1), at + i * width
-                a, b = a + x * load(table, row), b + x * load(table, row + WIDTH)
-                c, d = c + y * load(table, row + width), d + y * load(table, row + width + WIDTH)
-            store(out, to, a + c)
-            store(out, to + WIDTH, b + d)
-            column += 2 * WIDTH
-        else:
-            for i in range(0, height, 4):
-                row = at + i * width
-                a = a + load_one(vectors, source + i) * load(table, row)
-                b = b + load_one(vectors, source + i + 1) * load(table, row + width)
-                c = c + load_one(vectors, source + i + 2) * load(table, row + 2 * width)
-                d = d + load_one(vectors, source + i + 3) * load(table, row + 3 * width)
-            store(out, to, (a + b) + (c + d))
-            column += WIDTH
+def _tile(previous: Ints, first: int, last: int, width: int) -> tuple[Four, Four]:
+    """Where the vectors of up to four rows start: those of the rows before them, and their own."""
+    second, third = min(first + 1, last), min(first + 2, last)
+    before = previous[first] * width, previous[second] * width, previous[third] * width, previous[last] * width
+    return before, (first * width, second * width, third * width, last * width)
 
 
 @kernel
 def forward(
     table: Floats,
     bounds: tuple[int, int, int],
+    tiles: Ints,
     previous: Ints,
     keys: Ints,
     factors: Ints,
-    predicted: Floats,
     filtered: Floats,
-    likelihoods: Floats,
+    scales: Floats,
 ) -> None:
-    """Eqs. 30 and 32: each row's belief before and after its factors, and their probability given the past."""
+    """Eqs. 30 and 32: each row's belief after its factors, and their probability given the past.
+
+    That probability is the product of the row's `scales`, of which there is one for every few factors.
+    """
     first_matrix, height, first_emission = bounds
     width, factor_count = table.shape[1], factors.shape[1]
     mode = flush_denormals()
-    for row in range(len(keys)):
-        here = row * width
-        if previous[row] < 0:
-            for column in range(0, width, WIDTH):
-                store(predicted, here + column, load(table, keys[row] * width + column))
+    for tile in range(len(tiles) - 1):
+        first, stop = tiles[tile], tiles[tile + 1]
+        if previous[first] >= 0:
+            before, own = _tile(previous, first, stop - 1, width)
+            multiply(filtered, before, own, table, first_matrix + keys[first] * height, height)
         else:
-            _multiply(filtered, previous[row], table, first_matrix + keys[row] * height, height, predicted, row)
-        likelihood, done = 1.0, 0
-        while True:
-            stop, mass = min(done + _FACTORS_PER_RESCALING, factor_count), splat(0)
-            for column in range(0, width, WIDTH):
-                belief = load(predicted, here + column) if done == 0 else load(filtered, here + column)
-                for factor in range(done, stop):
-                    belief = belief * load(table, (first_emission + factors[row, factor]) * width + column)
-                store(filtered, here + column, belief)
-                mass = mass + belief
-            scale = total(mass)
-            inverse = splat(np.float32(1) / scale)
-            for column in range(0, width, WIDTH):
-                store(filtered, here + column, load(filtered, here + column) * inverse)
-            likelihood, done = likelihood * scale, stop
-            if done == factor_count:
-                break
-        likelihoods[row] = likelihood
+            for row in range(first, stop):
+                for column in range(0, width, WIDTH):
+                    store(filtered, row * width + column, load(table, keys[row] * width + column, WIDTH))
+        for part in range(scales.shape[1]):
+            done = part * FACTORS_PER_RESCALING
+            for row in range(first, stop):
+                here, mass = row * width, splat(0, WIDTH)
+                for column in range(0, width, WIDTH):
+                    prefetch(filtered, previous[min(row + _LEAD, len(keys) - 1)] * width + column)
+                    prefetch(filtered, here + column + _LEAD * width)
+                    belief = load(filtered, here + column, WIDTH)
+                    for factor in range(done, min(done + FACTORS_PER_RESCALING, factor_count)):
+                        belief = belief * load(table, (first_emission + factors[row, factor]) * width + column, WIDTH)
+                    store(filtered, here + column, belief)
+                    mass = mass + belief
+                scales[row, part] = scale = total(mass)
+                inverse = splat(np.float32(1) / scale, WIDTH)
+                for column in range(0, width, WIDTH):
+                    store(filtered, here + column, load(filtered, here + column, WIDTH) * inverse)
     restore_mode(mode)
 
 
@@ -102,41 +81,51 @@ def forward(
 def backward(
     flipped: Floats,
     bounds: tuple[int, int, int],
+    tiles: Ints,
     previous: Ints,
     keys: Ints,
     factors: Ints,
     lasts: Bools,
     weights: Floats,
-    messages: Floats,
     filtered: Floats,
-    future: Floats,
+    scales: Floats,
+    messages: Floats,
     counts: Floats,
 ) -> None:
     """Add the start and emission counts of `sum_t weights[t] log p(rows up to t)` to `counts`.
 
     The paper runs one backward pass for each rewarded step (eq. 31). The pass is linear, so their weighted
-    sum is one pass that adds `weights[t]` at each step. `messages` arrives as the predicted beliefs, and leaves
-    as the smoothed beliefs divided by them, which is what `count_moves` needs.
+    sum is one pass that adds `weights[t]` at each step. A row's message is first what the next row sends it, and
+    ends as its smoothed belief over its predicted one, which is what `count_moves` needs.
     """
     first_matrix, height, first_emission = bounds
     width = flipped.shape[1]
     mode = flush_denormals()
-    for row in range(len(keys) - 1, -1, -1):
-        here = row * width
-        for column in range(0, width, WIDTH):
-            ahead = splat(weights[row])
-            if not lasts[row]:
-                ahead = ahead + load(future, here + column)
-            smoothed = load(filtered, here + column) * ahead
-            store(messages, here + column, smoothed / (load(messages, here + column) + splat(_NEGLIGIBLE)))
-            for factor in range(factors.shape[1]):
-                at = (first_emission + factors[row, factor]) * width + column
-                store(counts, at, load(counts, at) + smoothed)
-            if previous[row] < 0:
-                at = keys[row] * width + column
-                store(counts, at, load(counts, at) + smoothed)
-        if previous[row] >= 0:
-            _multiply(messages, row, flipped, first_matrix + keys[row] * height, height, future, previous[row])
+    for tile in range(len(tiles) - 2, -1, -1):
+        first, stop = tiles[tile], tiles[tile + 1]
+        for row in range(first, stop):
+            here = row * width
+            for column in range(0, width, WIDTH):
+                prefetch(filtered, here + column - _LEAD * width)
+                prefetch(messages, here + column - _LEAD * width)
+                prefetch(messages, previous[max(row - _LEAD, 0)] * width + column)
+                ahead = splat(weights[row], WIDTH)
+                if not lasts[row]:
+                    ahead = ahead + load(messages, here + column, WIDTH)
+                smoothed, ratio = load(filtered, here + column, WIDTH) * ahead, splat(1, WIDTH)
+                for factor in range(factors.shape[1]):
+                    if factor % FACTORS_PER_RESCALING == 0:
+                        ratio = ratio * splat(np.float32(1) / scales[row, factor // FACTORS_PER_RESCALING], WIDTH)
+                    at = (first_emission + factors[row, factor]) * width + column
+                    ratio = ratio * load(flipped, at, WIDTH)
+                    store(counts, at, load(counts, at, WIDTH) + smoothed)
+                store(messages, here + column, ahead * ratio)
+                if previous[row] < 0:
+                    at = keys[row] * width + column
+                    store(counts, at, load(counts, at, WIDTH) + smoothed)
+        if previous[first] >= 0:
+            before, own = _tile(previous, first, stop - 1, width)
+            multiply(messages, own, before, flipped, first_matrix + keys[first] * height, height)
     restore_mode(mode)
 
 
@@ -146,8 +135,8 @@ def count_moves(
     bounds: tuple[int, int, int],
     runs: Ints,
     pairs: Ints,
-    messages: Floats,
     filtered: Floats,
+    messages: Floats,
     counts: Floats,
 ) -> None:
     """Add the transition counts (eqs. 28 and 35): outer products, summed in registers over rows of one key.
@@ -158,46 +147,17 @@ def count_moves(
     width = table.shape[1]
     mode = flush_denormals()
     for run in range(len(runs)):
-        for i in range(0, height, 4):
-            column = 0
-            while column < width:
-                at = (first_matrix + runs[run, 0] * height + i) * width + column
-                a = b = c = d = e = f = g = h = splat(0)
-                if width - column >= 2 * WIDTH:
-                    for pair in range(runs[run, 1], runs[run, 2]):
-                        source, target = pairs[pair, 0] * width + i, pairs[pair, 1] * width + column
-                        left, right = load(messages, target), load(messages, target + WIDTH)
-                        w, x = load_one(filtered, source), load_one(filtered, source + 1)
-                        y, z = load_one(filtered, source + 2), load_one(filtered, source + 3)
-                        a, b, c, d = a + w * left, b + x * left, c + y * left, d + z * left
-                        e, f, g, h = e + w * right, f + x * right, g + y * right, h + z * right
-                    _add_rows(counts, table, at + WIDTH, width, e, f, g, h)
-                    column += 2 * WIDTH
-                else:
-                    for pair in range(runs[run, 1], runs[run, 2]):
-                        source, left = (
-                            pairs[pair, 0] * width + i,
-                            load(messages, pairs[pair, 1] * width + column),
-                        )
-                        a, b = (
-                            a + load_one(filtered, source) * left,
-                            b + load_one(filtered, source + 1) * left,
-                        )
-                        c, d = (
-                            c + load_one(filtered, source + 2) * left,
-                            d + load_one(filtered, source + 3) * left,
-                        )
-                    column += WIDTH
-                _add_rows(counts, table, at, width, a, b, c, d)
+        top, start, stop = first_matrix + runs[run, 0] * height, runs[run, 1], runs[run, 2]
+        own = pairs[start:stop]
+        for i in range(0, height, TILE_ROWS):
+            # A key's rows lie scattered, so the next run's are sent for, a few with each tile.
+            low, high = stop + len(own) * i // height, stop + len(own) * (i + TILE_ROWS) // height
+            for pair in range(low, min(high, len(pairs))):
+                for column in range(0, width, WIDTH):
+                    prefetch(filtered, pairs[pair, 0] * width + column)
+                    prefetch(messages, pairs[pair, 1] * width + column)
+            add_products(filtered, messages, own, table, counts, top, i)
     restore_mode(mode)
-
-
-@inlined
-def _add_rows(counts: Floats, table: Floats, at: int, width: int, a: Floats, b: Floats, c: Floats, d: Floats) -> None:
-    store(counts, at, load(counts, at) + a * load(table, at))
-    store(counts, at + width, load(counts, at + width) + b * load(table, at + width))
-    store(counts, at + 2 * width, load(counts, at + 2 * width) + c * load(table, at + 2 * width))
-    store(counts, at + 3 * width, load(counts, at + 3 * width) + d * load(table, at + 3 * width))
 
 
 @kernel

@@ -1,7 +1,8 @@
-"""Sixteen float32 values at once, as a Numba type.
+"""A fixed number of float32 values at once, as a Numba type.
 
 Loops over 8 to 64 states are too short for LLVM's own vectoriser, and it will not keep their sums in
-registers. LLVM lowers this type to whatever the processor has: AVX-512, AVX2, SSE or NEON.
+registers. LLVM lowers this type to whatever the processor has: AVX-512, AVX2, SSE or NEON. Arrays are read
+as if flat, and unchecked. A `span`, the number of lanes, must be a constant.
 """
 
 import operator
@@ -10,29 +11,33 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, extending
+from numba.core.registry import cpu_target
 from numba.extending import models, overload, register_model
 
 # Numba supplies the first argument of an intrinsic, which its type hints do not allow for.
-intrinsic: Any = extending.intrinsic
+intrinsic: Any = extending.intrinsic(prefer_literal=True)
 
 WIDTH = 16
-_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+"""Rows are padded to a multiple of this, which is one cache line."""
+
+WIDEST = 4 * WIDTH if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else WIDTH
+"""The longest span of which four sums fit in this processor's registers, with room to work."""
+
 _FLUSH_BITS = 0x8040  # "Flush to zero" and "denormals are zero" in the MXCSR register.
 _FLAGS = ("reassoc", "contract", "nsz")
+_INT = ir.IntType(32)
 
 
 class Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, span: int) -> None:
+        self.vector = ir.VectorType(ir.FloatType(), span)
+        super().__init__(name=f"Lanes{span}")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes_type: Lanes) -> None:
-        super().__init__(manager, lanes_type, _VECTOR)
-
-
-_LANES = Lanes()
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, lanes.vector)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -40,54 +45,72 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [arguments[1]])
 
 
-def _repeated(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))
+def _repeated(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(ir.Constant(vector, ir.Undefined), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, vector.count), None))
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """`array.ravel()[index : index + WIDTH]`, unchecked."""
+def load(_: Any, array: Any, index: Any, span: Any) -> Any:
+    """`array[index : index + span]`."""
+    lanes = Lanes(span.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+        return builder.load(builder.bitcast(address, lanes.vector.as_pointer()), align=4)
 
-    return _LANES(array, types.intp), generate
+    return lanes(array, types.intp, span), generate
 
 
 @intrinsic
-def load_one(_: Any, array: Any, index: Any) -> Any:
-    """`array.ravel()[index]` in every lane, unchecked."""
+def load_one(_: Any, array: Any, index: Any, span: Any) -> Any:
+    """`array[index]` in every lane."""
+    lanes = Lanes(span.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeated(builder, builder.load(_address(context, builder, signature, arguments)))
+        return _repeated(builder, builder.load(_address(context, builder, signature, arguments)), lanes.vector)
 
-    return _LANES(array, types.intp), generate
+    return lanes(array, types.intp, span), generate
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
-        builder.store(arguments[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+        builder.store(arguments[2], builder.bitcast(address, lanes.vector.as_pointer()), align=4)
 
-    return types.none(array, types.intp, _LANES), generate
-
-
-@intrinsic
-def splat(_: Any, value: Any) -> Any:
-    return _LANES(types.float32), lambda context, builder, signature, values: _repeated(builder, values[0])
+    return types.none(array, types.intp, lanes), generate
 
 
 @intrinsic
-def total(_: Any, value: Any) -> Any:
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing `array[index]` into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        reading, locality, data = _INT(0), _INT(3), _INT(1)
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [address, reading, locality, data])
+
+    return types.none(array, types.intp), generate
+
+
+@intrinsic
+def splat(_: Any, value: Any, span: Any) -> Any:
+    lanes = Lanes(span.literal_value)
+    return lanes(types.float32, span), lambda _, builder, __, values: _repeated(builder, values[0], lanes.vector)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
-        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{WIDTH}f32")
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), lanes.vector])
+        name = f"llvm.vector.reduce.fadd.v{lanes.vector.count}f32"
+        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
         return builder.call(reduce, [ir.FloatType()(0), arguments[0]], fastmath=_FLAGS)
 
-    return types.float32(_LANES), generate
+    return types.float32(lanes), generate
 
 
 @intrinsic
@@ -98,10 +121,10 @@ def flush_denormals(_: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        slot = cgutils.alloca_once_value(builder, ir.IntType(32)(0))
+        slot = cgutils.alloca_once_value(builder, _INT(0))
         _control_register(builder, "stmxcsr", slot)
         earlier = builder.load(slot)
-        builder.store(builder.or_(earlier, ir.IntType(32)(_FLUSH_BITS)), slot)
+        builder.store(builder.or_(earlier, _INT(_FLUSH_BITS)), slot)
         _control_register(builder, "ldmxcsr", slot)
         return earlier
 
@@ -129,15 +152,14 @@ def _define(operation: Any, instruction: str) -> None:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return getattr(builder, instruction)(*arguments, flags=("contract",))
 
-        return _LANES(_LANES, _LANES), generate
+        return left(left, right), generate
 
     @overload(operation, strict=False)
     def on_lanes(left: Any, right: Any) -> Any:
-        if left == right == _LANES:
+        if isinstance(left, Lanes) and left == right:
             return lambda left, right: apply(left, right)
         return None
 
 
 _define(operator.add, "fadd")
 _define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")

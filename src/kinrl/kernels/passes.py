@@ -9,7 +9,7 @@ from math import exp, inf, log
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.kernels import chain
+from kinrl.kernels import chain, cluster
 from kinrl.kernels.blocks import Block
 from kinrl.kernels.pool import spread
 from kinrl.kernels.tables import Table, aligned
@@ -40,11 +40,14 @@ class Expectation:
 def shards_of(blocks: Sequence[Block]) -> list[Sequence[Block]]:
     """Deal blocks out by their number alone, so that sums come out the same on any number of threads."""
     count = min(len(blocks), max(8, len(blocks) // 16))
-    return [blocks[index::count] for index in range(count)]
+    return [tuple(blocks[index::count]) for index in range(count)]
 
 
 def expect(table: Table, blocks: Sequence[Block], power: float = 0.0, anchor: Table | None = None) -> Expectation:
     """One E-step. The ratios in the weights come from `anchor` where it is given (eq. 23)."""
+    if cluster.takes_shards(sum(map(len, blocks))):
+        work = partial(_expect_afar, table=table, power=power, anchor=anchor)
+        return combine(cluster.spread_kept(work, shards_of(blocks)))
     work = partial(expect_shard, table=table, flipped=table.flipped(), power=power, anchor=anchor)
     return combine(spread(work, shards_of(blocks)))
 
@@ -69,11 +72,16 @@ def expect_shard(
         sums += weights.sum(dtype=float), weights @ weights, weights @ log_ratios
         if anchor is not None:
             _forward(table, block)
-        messages, filtered, future = _buffers(len(block), table.values.shape[1])
-        rows = block.previous, block.keys, block.factors, block.lasts
-        chain.backward(flipped, table.bounds, *rows, weights, messages, filtered, future, counts.values)
-        chain.count_moves(table.values, table.bounds, block.runs, block.pairs, messages, filtered, counts.values)
+        filtered, messages, scales = _buffers(table, block)
+        rows = block.tiles, block.previous, block.keys, block.factors, block.lasts
+        chain.backward(flipped, table.bounds, *rows, weights, filtered, scales, messages, counts.values)
+        chain.count_moves(table.values, table.bounds, block.runs, block.pairs, filtered, messages, counts.values)
     return Expectation(counts, shift, *sums.tolist())
+
+
+def _expect_afar(blocks: Sequence[Block], table: Table, power: float, anchor: Table | None) -> Expectation:
+    """On a worker, whose tables arrive without their alignment."""
+    return expect_shard(blocks, table.copy(), table.flipped(), power, anchor and anchor.copy())
 
 
 def combine(parts: Sequence[Expectation]) -> Expectation:
@@ -93,36 +101,42 @@ def log_likelihoods(table: Table, blocks: Sequence[Block]) -> Floats:
     """`[rows]`: the log probability of each row's factors, given the rows before it."""
     result = np.empty(sum(map(len, blocks)))
     for block in blocks:
-        result[block.rows] = np.log(_forward(table, block))
+        result[block.rows] = _log_likelihoods(table, block)
     return result
 
 
-def beliefs(table: Table, blocks: Sequence[Block], *, predicted: bool = False) -> Floats:
-    """`[rows, states]`: each row's belief after its factors, or before them."""
+def beliefs(table: Table, blocks: Sequence[Block]) -> Floats:
+    """`[rows, states]`: each row's belief after its factors."""
     result = np.empty((sum(map(len, blocks)), table.states), np.float32)
     for block in blocks:
-        _forward(table, block)
-        result[block.rows] = _buffers(len(block), table.values.shape[1])[0 if predicted else 1][:, : table.states]
+        result[block.rows] = _forward(table, block)[0][:, : table.states]
     return result
 
 
-def _forward(table: Table, block: Block) -> Floats:
-    predicted, filtered, _ = _buffers(len(block), table.values.shape[1])
-    likelihoods = np.empty(len(block))
-    rows = block.previous, block.keys, block.factors
-    chain.forward(table.values, table.bounds, *rows, predicted, filtered, likelihoods)
-    return likelihoods
+def _forward(table: Table, block: Block) -> tuple[Floats, Floats]:
+    filtered, _, scales = _buffers(table, block)
+    chain.forward(table.values, table.bounds, block.tiles, block.previous, block.keys, block.factors, filtered, scales)
+    return filtered, scales
+
+
+def _log_likelihoods(table: Table, block: Block) -> Floats:
+    logs = np.log(_forward(table, block)[1])
+    return logs[:, 0].astype(float) if logs.shape[1] == 1 else logs.sum(axis=1, dtype=float)
 
 
 def _log_ratios(table: Table, block: Block) -> Floats:
-    log_ratios = np.log(_forward(table, block)) - block.log_propensities
+    log_ratios = _log_likelihoods(table, block)
+    log_ratios -= block.log_propensities
     chain.running_sums(block.previous, log_ratios)
     return log_ratios
 
 
-def _buffers(rows: int, width: int) -> Floats:
-    """Three `[rows, width]` arrays that this thread reuses; fresh pages would cost as much as the pass."""
-    size = 3 * rows * width
-    if len(getattr(_scratch, "space", ())) < size:
-        _scratch.space = aligned(3 * rows, width, zeroed=False).ravel()
-    return _scratch.space[:size].reshape(3, rows, width)
+def _buffers(table: Table, block: Block) -> tuple[Floats, Floats, Floats]:
+    """Beliefs, messages and scales, in space that this thread reuses; fresh pages would cost as much as the pass."""
+    rows, width = len(block), table.values.shape[1]
+    parts = max(1, -(-block.factors.shape[1] // chain.FACTORS_PER_RESCALING))
+    size, whole = rows * width, rows * (2 * width + parts)
+    if len(getattr(_scratch, "space", ())) < whole:
+        _scratch.space = aligned(1, whole, zeroed=False)[0]
+    filtered, messages = _scratch.space[: 2 * size].reshape(2, rows, width)
+    return filtered, messages, _scratch.space[2 * size : whole].reshape(rows, parts)

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
@@ -15,17 +15,40 @@ from kinrl.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 4096
+
 
 class _Crew:
     """Spare threads. The caller of `spread` works too, so nested calls never wait for a free one."""
 
     def __init__(self, spare: int) -> None:
-        self.executor = ThreadPoolExecutor(max(spare, 1), thread_name_prefix="kinrl")
+        # `idle` limits how many run. Threads that only wait for others come on top of those.
+        self.executor = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="kinrl")
         self.idle = threading.Semaphore(spare)
         self.stopping = threading.Event()
 
 
+class _SerialBlas:
+    """BLAS sums in an order that depends on its thread count. That is set for the whole process, so users share it."""
+
+    def __init__(self) -> None:
+        self.lock, self.users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.limits = threadpool_limits(1)
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.limits.restore_original_limits()
+
+
 _crew: ContextVar[_Crew | None] = ContextVar("crew", default=None)
+_serial_blas = _SerialBlas()
 
 
 @contextmanager
@@ -36,11 +59,10 @@ def threads(jobs: int | None) -> Iterator[None]:
     if _crew.get() is not None:
         yield
         return
-    crew = _Crew((jobs or os.cpu_count() or 1) - 1)
+    crew = _Crew((jobs or _cores()) - 1)
     token = _crew.set(crew)
     try:
-        # BLAS sums in an order that depends on its thread count.
-        with threadpool_limits(1):
+        with _serial_blas:
             yield
     finally:
         crew.stopping.set()
@@ -75,6 +97,15 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
                 break
             helpers.append(crew.executor.submit(copy_context().run, help_out))
         work(index)
+    if not all(helper.done() for helper in helpers):
+        crew.idle.release()  # The helpers' own calls of `spread` can use this thread's core meanwhile.
+        wait(helpers)
+        crew.idle.acquire()
     for helper in helpers:
         helper.result()
     return [results[index] for index in range(len(queue))]
+
+
+def _cores() -> int:
+    """Those that this process may use, which in a container or a batch job are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -61,7 +61,8 @@ class Table:
         return replace(self, values=values)
 
     def flipped(self) -> Floats:
-        flipped = aligned(*self.values.shape)
+        """The values with every matrix transposed."""
+        flipped = self.copy().values
         chain.flip(self.values, self.bounds, flipped)
         return flipped
 
