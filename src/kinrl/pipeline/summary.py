@@ -21,6 +21,7 @@ RIVALS = {
     "baseline": "the baseline",
 }
 
+OUTCOMES = {"better": "better", "worse": "worse", "unclear": "no clear difference"}
 Quote = Callable[[str], str]
 _ACTIONS_TOLD = 5
 
@@ -69,25 +70,31 @@ def warnings_of(result: Result) -> list[str]:
     return warnings
 
 
-def verdict_sentence(value: Value, rival: str = "the logger") -> str:
+def headline(value: Value, rival: str = "the logger") -> str:
     if value.verdict != "unclear":
-        return f"The policy is {value.verdict} than {rival}: it gains {value.gain} an episode."
+        return f"The policy is {value.verdict} than {rival}"
+    doubt = "This log cannot tell" if value.gain.low is None else "It is unclear"
+    return f"{doubt} whether the policy beats {rival}"
+
+
+def outlook(value: Value) -> str:
+    """Empty unless more episodes would settle an unclear verdict."""
+    if (more := value.more_episodes) is None:
+        return ""
+    return f"If the gain is as it looks, about {float(f'{more:.1g}'):,.0f} more episodes would settle it."
+
+
+def verdict_sentence(value: Value, rival: str = "the logger") -> str:
     if value.gain.low is None:
-        return f"This log cannot tell whether the policy beats {rival}."
-    more = value.more_episodes
-    outlook = (
-        ""
-        if more is None
-        else f" If the gain is as it looks, about {float(f'{more:.1g}'):,.0f} more episodes would settle it."
-    )
-    return f"It is unclear whether the policy beats {rival}: it gains {value.gain} an episode.{outlook}"
+        return f"{headline(value, rival)}."
+    return f"{headline(value, rival)}: it gains {value.gain} an episode. {outlook(value)}".strip()
 
 
 def basis_sentence(value: Value) -> str:
     effective = f"{value.effective_episodes:,.0f} of {counted(value.episodes, 'episode')}"
     if value.basis == "weights":
         return f"Doubly robust estimate; in effect {effective} count."
-    return f"From models of held-out episodes, which can share a bias: in effect only {effective} follow the policy."
+    return f"From models of held-out episodes, which can share a bias: in effect {effective} follow the policy."
 
 
 def per_decision_sentence(value: Value) -> str:
@@ -106,7 +113,7 @@ def scope_sentence(result: Result) -> str:
 
 
 def personalising_sentence(name: str, value: Value) -> str:
-    outcome = {"better": "better", "worse": "worse", "unclear": "no clear difference"}[value.verdict]
+    outcome = OUTCOMES[value.verdict]
     return f"Against {RIVALS[name]}: {outcome}, {value.gain} an episode and {value.per_decision} a decision."
 
 

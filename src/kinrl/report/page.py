@@ -1,13 +1,88 @@
-"""`report.html`."""
+"""`report.html`: one file, with no scripts and nothing to fetch."""
 
-from html import escape
+from dataclasses import dataclass
+from typing import Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from kinrl.intervals import Interval
+from kinrl.logs.episodes import concatenate
+from kinrl.logs.labels import counted
 from kinrl.logs.log import Log
 from kinrl.pipeline import summary
-from kinrl.pipeline.results import Result
+from kinrl.pipeline.results import Choice, Result
+from kinrl.report import charts, diagram
+from kinrl.report.rules import Rules, rules_of
+from kinrl.report.samples import Samples, Worked, worked_episode
+from kinrl.report.style import PALETTE, number, percent, printable, svg_of
+from kinrl.report.traits import Trait, traits_of
+
+MAX_GROUPS_DRAWN, MAX_GROUPS_LISTED, MAX_ACTIONS_DRAWN = 6, 50, 3
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """One group, in full."""
+
+    number: int
+    choice: Choice
+    traits: list[Trait]
+    rules: Rules
+    worked: Worked
 
 
 def render(result: Result, log: Log) -> str:
-    lines = [summary.verdict_sentence(result.findings.value)] if result.findings else []
-    body = "".join(f"<p>{escape(line)}</p>" for line in [*lines, *summary.group_sentences(result)])
-    return f'<!doctype html><meta charset="utf-8"><title>kinrl</title>{body}'
+    environment = Environment(
+        loader=PackageLoader("kinrl.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(svg=_svg, number=number, percent=percent, counted=counted, limits=_limits)
+    largest = sorted(range(len(result.groups)), key=lambda group: -len(result.groups[group]))
+    samples, findings = Samples(result, log), result.findings
+    effects = findings.effects if findings else None
+    trial = bool(effects and (effects.reference_is_default or log.moderators))
+    return environment.get_template("page.html").render(
+        result=result,
+        log=log,
+        findings=findings,
+        effects=effects,
+        trial=trial,
+        actions_drawn=charts.commonest(effects, MAX_ACTIONS_DRAWN) if effects and trial else [],
+        listed=largest[:MAX_GROUPS_LISTED],
+        portraits=[_portrait(result, log, samples, group) for group in largest[:MAX_GROUPS_DRAWN]],
+        roles=result.roles.to_json(),
+        palette=PALETTE,
+        quote="\u201c{}\u201d".format,
+        words=summary,
+        charts=charts,
+        diagram=diagram,
+    )
+
+
+def _portrait(result: Result, log: Log, samples: Samples, group: int) -> Portrait:
+    members, policy, codebook = samples.groups == group, result.policy_of(group), result.codebook
+    own, traits = samples.of(members), []
+    if len(result.groups) > 1:
+        traits = traits_of(codebook, log.task_features, concatenate([own, samples.of(~members)]), members)
+    rules, worked = rules_of(policy, own, codebook), worked_episode(policy, own, codebook)
+    return Portrait(group, result.trained.choice(group), traits, rules, worked)
+
+
+def _svg(figure: Figure) -> Markup:
+    return Markup(svg_of(figure))
+
+
+def _limits(interval: Interval) -> str:
+    if interval.low is None or interval.high is None:
+        return "no interval"
+    return f"{number(interval.low)} to {number(interval.high)}"
+
+
+def _visible(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,0 +1,173 @@
+"""Any policy as nodes and rules, in the user's own labels."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from kinrl.arrays import Floats, Ints
+from kinrl.logs.codebook import Codebook, Column
+from kinrl.logs.episodes import NO_NEWS, Episodes
+from kinrl.policies.controller import Controller
+from kinrl.policies.graph import Graph
+from kinrl.policies.protocol import Policy
+from kinrl.report.runs import START, Runs, core_of, distinct_rows, run
+from kinrl.report.style import percent
+
+_SURE, _FAINT = 0.995, 0.05
+_OPENINGS, _OPENING_STEPS = 8, 3
+
+
+@dataclass(frozen=True)
+class Condition:
+    words: str
+    certainty: float
+    """How often it leads where its link says."""
+
+
+@dataclass(frozen=True)
+class Link:
+    source: int
+    target: int
+    share: float
+    """Of all decisions."""
+    conditions: tuple[Condition, ...]
+    """Any one of these leads to the target. The commonest come first."""
+
+
+@dataclass(frozen=True)
+class Node:
+    number: int
+    share: float
+    action: int
+    """Its likeliest."""
+    does: str
+    links: tuple[Link, ...]
+
+
+@dataclass(frozen=True)
+class Opening:
+    share: float
+    steps: tuple[tuple[str, str], ...]
+    """What was seen, and what was done."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    kind: Literal["graph", "stochastic", "beliefs"]
+    """A graph's rules are exact. The others' say what usually happens."""
+    nodes: tuple[Node, ...]
+    """The busiest come first."""
+    starts: tuple[Link, ...]
+    direct: tuple[Link, ...]
+    """From the latest observation alone, where memory never changed a choice; otherwise empty."""
+    openings: tuple[Opening, ...]
+
+    @property
+    def numbered(self) -> bool:
+        """Whether a node means more than its action."""
+        return self.kind != "beliefs" and not self.direct
+
+    def does(self, number: int) -> str:
+        return next(node.does for node in self.nodes if node.number == number)
+
+
+def rules_of(policy: Policy, episodes: Episodes, codebook: Codebook) -> Rules:
+    runs, core = run(policy, episodes), core_of(policy)
+    cases, total = np.column_stack([runs.moves, runs.observations]), len(runs.nodes)
+
+    def links(source: int) -> tuple[Link, ...]:
+        here = runs.sources == source
+        return _links(source, cases[here], runs.nodes[here], total, codebook) if here.any() else ()
+
+    nodes = []
+    for number, count in Counter(runs.nodes.tolist()).most_common():
+        chances = runs.chances[runs.nodes == number].mean(axis=0)
+        nodes.append(Node(number, count / total, int(chances.argmax()), doing(chances, codebook), links(number)))
+    unmoved = np.column_stack([np.full(total, START), runs.observations])
+    pairs = distinct_rows(np.column_stack([unmoved, runs.nodes]))[0]
+    memoryless = len(pairs) == len(distinct_rows(pairs[:, :-1])[0]) and not isinstance(core, Controller)
+    return Rules(
+        "graph" if isinstance(core, Graph) else "stochastic" if isinstance(core, Controller) else "beliefs",
+        tuple(nodes),
+        links(START),
+        _links(START, unmoved, runs.nodes, total, codebook) if memoryless else (),
+        () if isinstance(core, Graph) or memoryless else _openings(runs, codebook),
+    )
+
+
+def doing(chances: Floats, codebook: Codebook) -> str:
+    """An action, or the likelier ones with their chances."""
+    if chances.max() >= _SURE:
+        return codebook.actions[chances.argmax()]
+    likely = [action for action in np.argsort(-chances, kind="stable")[:4] if chances[action] >= _FAINT * chances.max()]
+    return ", ".join(f"{codebook.actions[action]} ({percent(chances[action])})" for action in likely)
+
+
+def seeing(codes: Iterable[int], columns: Sequence[Column], *, named: bool) -> str:
+    parts = []
+    for code, column in zip(codes, columns, strict=True):
+        label = "(other)" if code == NO_NEWS else column.labels[code - 1]
+        parts.append(f"{column.name}: " * named + ("(nothing seen)" if label is None else label))
+    return ", ".join(parts)
+
+
+def _links(source: int, cases: Ints, targets: Ints, total: int, codebook: Codebook) -> tuple[Link, ...]:
+    """`cases` is `[decisions, 1 + columns]`: the move, then the observation. Each goes to its likeliest target."""
+    distinct, places = distinct_rows(np.column_stack([cases, targets]))
+    counts = np.bincount(places)
+    rows = [(row[:-1], row[-1], count) for row, count in zip(distinct.tolist(), counts.tolist(), strict=True)]
+
+    def tally(fields: list[int]) -> dict[tuple[int, ...], Counter[int]]:
+        found: dict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
+        for case, target, count in rows:
+            found[tuple(case[field] for field in fields)][target] += count
+        return found
+
+    def explained(fields: list[int]) -> int:
+        return sum(max(each.values()) for each in tally(fields).values())
+
+    fields = list(range(cases.shape[1]))
+    best = explained(fields)
+    # A rule names only what matters to it. A lone case is named in full, since nothing is known of others.
+    for field in fields[: 1 if len(rows) == 1 else None]:
+        fewer = [other for other in fields if other != field]
+        fields = fewer if explained(fewer) == best else fields
+
+    conditions: dict[int, Counter[Condition]] = defaultdict(Counter)
+    for case, found in tally(fields).items():
+        (target, count), words = found.most_common(1)[0], _condition(dict(zip(fields, case, strict=True)), codebook)
+        conditions[target][Condition(words, count / found.total())] += count
+    return tuple(
+        Link(source, target, found.total() / total, tuple(condition for condition, _ in found.most_common()))
+        for target, found in sorted(conditions.items(), key=lambda item: -item[1].total())
+    )
+
+
+def _condition(case: dict[int, int], codebook: Codebook) -> str:
+    move = case.pop(0, START)
+    seen = seeing(case.values(), [codebook.columns[field - 1] for field in case], named=len(codebook.columns) > 1)
+    if move == START:
+        return seen or "anything"
+    after = "if unavailable" if move == len(codebook.actions) else f"after {codebook.actions[move]}"
+    return f"{seen} {after}".strip()
+
+
+def _openings(runs: Runs, codebook: Codebook) -> tuple[Opening, ...]:
+    """The commonest first few steps."""
+    early = np.flatnonzero(runs.steps < _OPENING_STEPS)
+    histories: dict[int, list[int]] = defaultdict(list)
+    for place, number in zip(early.tolist(), runs.runs[early].tolist(), strict=True):
+        histories[number].append(place)
+    alike: dict[bytes, list[list[int]]] = defaultdict(list)
+    for places in histories.values():
+        alike[runs.observations[places].tobytes() + runs.moves[places].tobytes()].append(places)
+
+    def step(place: int) -> tuple[str, str]:
+        seen = seeing(runs.observations[place], codebook.columns, named=len(codebook.columns) > 1)
+        return seen, doing(runs.chances[place], codebook)
+
+    commonest = sorted(alike.values(), key=len, reverse=True)[:_OPENINGS]
+    return tuple(Opening(len(same) / len(histories), tuple(map(step, same[0]))) for same in commonest)

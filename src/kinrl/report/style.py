@@ -1,0 +1,86 @@
+"""How every figure looks, and how it gets into the page."""
+
+import io
+import re
+import textwrap
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+Arguments = ParamSpec("Arguments")
+Drawn = TypeVar("Drawn")
+
+INK, MUTED, FAINT, ACCENT = "#1f2933", "#5f6b76", "#d5dbe0", "#2a6496"
+PALETTE = (ACCENT, "#b8651b", "#3d8060", "#8a5a9e", "#a8474f", "#6b7280")
+TINTS = ("#e3eef8", "#fbecdc", "#e2f1e9", "#f0e7f5", "#f8e4e6", "#eceef1")
+WIDTH = 4.4
+"""Inches. Two fit side by side on paper, and one on a phone."""
+
+_STYLE: dict[str, Any] = {
+    "font.size": 9,
+    "text.color": INK,
+    "text.parse_math": False,
+    "axes.edgecolor": FAINT,
+    "axes.labelcolor": MUTED,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": FAINT,
+    "ytick.color": FAINT,
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": INK,
+    "figure.constrained_layout.use": True,
+    # The browser sets the text, so it can be searched, and appears in any script that the reader has a font for.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "kinrl",
+}
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def styled(draw: Callable[Arguments, Drawn]) -> Callable[Arguments, Drawn]:
+    """Draw in kinrl's style whatever the user's own settings, and leave those alone."""
+
+    @wraps(draw)
+    def drawing(*arguments: Arguments.args, **options: Arguments.kwargs) -> Drawn:
+        with matplotlib.style.context(["default", _STYLE]):
+            return draw(*arguments, **options)
+
+    return drawing
+
+
+@styled
+def svg_of(figure: Figure) -> str:
+    """An element for an HTML page. Matplotlib has escaped all its text."""
+    stream = io.StringIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure.savefig(stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    drawing = stream.getvalue().partition("<svg")[2].partition(">")[2]
+    # Every figure numbers its groups from 1, and ids must not repeat in a page.
+    drawing = re.sub(r'<g id="[^"]*"', "<g", drawing)
+    width, height = figure.get_size_inches() * 72
+    return f'<svg viewBox="0 0 {width:.2f} {height:.2f}" width="{width * 4 / 3:.0f}">{drawing}'
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def wrapped(label: str, width: int = 22, lines: int = 2) -> str:
+    """A label as typed, in a few lines. Past those it is cut; the page's tables have it whole."""
+    parts = textwrap.wrap(printable(label[: (width + 1) * lines + 1]), width) or [""]
+    return "\n".join(parts[:lines]) + "…" * (len(parts) > lines)
+
+
+def number(value: float) -> str:
+    """Three significant digits, or all the whole ones."""
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e12 else f"{value + 0.0:.3g}"
+
+
+def percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
