@@ -14,12 +14,12 @@ from kinrl.evaluation.effects import Breakdown, Effects, Level, Line
 from kinrl.evaluation.value import Value
 from kinrl.intervals import Interval
 from kinrl.pipeline.results import Choice, Result, Score
-from kinrl.report.style import ACCENT, FAINT, INK, MUTED, PALETTE, WIDTH, styled, wrapped
+from kinrl.report.style import ACCENT, FAINT, INK, MUTED, PALETTE, WIDTH, styled, width_of, wrapped
 
 MAX_ROWS = 25
 _HINTON_TASKS = 40
 _MOST_SCORES, _MOST_POINTS = 8, 200
-_SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) / 2
+_SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
 
 
 @styled
@@ -89,7 +89,7 @@ def hinton_tasks(result: Result) -> Ints:
     """Places in the partition, by group: all of them, or an even spread from each of the largest groups."""
     labels = result.trained.partition.labels
     order = np.argsort(labels, kind="stable")
-    most = _HINTON_TASKS if labels.any() else _HINTON_TASKS // 2
+    most = _HINTON_TASKS if labels.any() else _HINTON_TASKS // 4
     if len(labels) <= most:
         return order
     sizes = np.bincount(labels)
@@ -107,20 +107,22 @@ def hinton(result: Result) -> Figure:
     """Each square's area is the posterior probability that two tasks share a group."""
     places, trained = hinton_tasks(result), result.trained
     similarity, groups = trained.partition.similarity(places), trained.partition.labels[places]
-    side = min(WIDTH, 1.6 + 0.1 * len(places))
+    names = [wrapped(result.task_names[task], 12, 1) for task in trained.tasks[places]]
+    grid = min(0.28 * len(places), 3.6)
+    size = min(9, 64 * grid / len(places))
+    side = grid + 0.1 + max(width_of(name, size) for name in names) * 1.15 / 72
     figure = Figure((side, side))
-    axes = figure.subplots()
+    figure.set_layout_engine("none")
+    axes = figure.add_axes((1 - grid / side, 0, grid / side, grid / side))
     colours = np.where(groups[:, None] == groups, groups % len(PALETTE), len(PALETTE))
     for shade, colour in enumerate((*PALETTE, "#aab3bb")):
         rows, columns = np.nonzero((colours == shade) & (similarity > 0))
         if len(rows):
             corners = _SQUARE * 0.86 * np.sqrt(similarity[rows, columns])[:, None, None]
-            outline = Path.make_compound_path_from_polys(np.column_stack([columns, rows])[:, None] + corners[:, :4])
+            outline = Path.make_compound_path_from_polys(np.column_stack([columns, rows])[:, None] + corners)
             axes.add_artist(PathPatch(outline, facecolor=colour, linewidth=0))
     # Plain texts, since a tick costs several times as much to lay out.
-    size = min(9, 190 / len(places))
-    for place, task in enumerate(trained.tasks[places]):
-        name = wrapped(result.task_names[task], 14, 1)
+    for place, name in enumerate(names):
         axes.text(-0.7, place, name, size=size, ha="right", va="center")
         axes.text(place, -0.7, name, size=size, ha="left", va="center", rotation=90, rotation_mode="anchor")
     axes.set(xlim=(-0.5, len(places) - 0.5), ylim=(len(places) - 0.5, -0.5))

@@ -13,9 +13,9 @@ from matplotlib.patches import Polygon
 from kinrl.arrays import Bools, Floats
 from kinrl.report.rules import Link, Node, Rules
 from kinrl.report.runs import START
-from kinrl.report.style import MUTED, PALETTE, TINTS, printable, styled, wrapped
+from kinrl.report.style import MUTED, PALETTE, TINTS, printable, styled, width_of, wrapped
 
-MAX_NODES, MAX_LINKS = 8, 16
+MAX_NODES, MAX_LINKS = 8, 18
 _NODE_FONT, _LINK_FONT = 9.0, 8.0
 _SHORT = 4
 _ALONG = np.linspace(0, 1, 61)[:, None]
@@ -29,10 +29,7 @@ class _Box:
 
     @classmethod
     def around(cls, text: str, centre: Floats, font: float, padding: float) -> "_Box":
-        """By rule of thumb, since the reader's browser chooses the font."""
-        lines = text.split("\n")
-        width = max(sum(1.0 if letter >= "\u2e80" else 0.6 for letter in line) for line in lines)
-        return cls(centre, np.array([width, 1.2 * len(lines)]) * font / 2 + padding)
+        return cls(centre, np.array([width_of(text, font), 1.2 * font * len(text.split("\n"))]) / 2 + padding)
 
     def holds(self, points: Floats) -> Bools:
         return np.asarray((np.abs(points - self.centre) <= self.half).all(axis=1))
@@ -43,7 +40,7 @@ class _Box:
 
 def drawn(rules: Rules) -> tuple[tuple[Node, ...], list[Link]]:
     """The nodes and links that fit. Each node keeps its busiest way in and out."""
-    nodes = rules.nodes[:MAX_NODES]
+    nodes = rules.nodes[:MAX_NODES] if rules.direct else _connected(rules)
     numbers = {node.number for node in nodes}
     every = rules.direct or (*rules.starts, *(out for node in nodes for out in node.links))
     links = [link for link in every if link.target in numbers]
@@ -81,6 +78,16 @@ def controller(rules: Rules) -> Figure:
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     figure.set_size_inches(*(high - low) / 72)
     return figure
+
+
+def _connected(rules: Rules) -> tuple[Node, ...]:
+    """From the start on, the busiest node that those taken so far lead to."""
+    taken: list[Node] = []
+    reached = {link.target for link in rules.starts}
+    while len(taken) < MAX_NODES and (waiting := [node for node in rules.nodes if node.number in reached]):
+        taken.append(waiting[0])
+        reached = (reached | {link.target for link in waiting[0].links}) - {node.number for node in taken}
+    return tuple(taken)
 
 
 def _write(axes: Axes, centre: Floats, text: str, font: float, **frame: object) -> None:

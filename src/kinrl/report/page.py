@@ -1,11 +1,11 @@
 """`report.html`: one file, with no scripts and nothing to fetch."""
 
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from kinrl.intervals import Interval
 from kinrl.logs.episodes import concatenate
@@ -16,7 +16,7 @@ from kinrl.pipeline.results import Choice, Result
 from kinrl.report import charts, diagram
 from kinrl.report.rules import Rules, rules_of
 from kinrl.report.samples import Samples, Worked, worked_episode
-from kinrl.report.style import PALETTE, number, percent, printable, svg_of
+from kinrl.report.style import PALETTE, in_quotes, number, percent, printable, svg_of
 from kinrl.report.traits import Trait, traits_of
 
 MAX_GROUPS_DRAWN, MAX_GROUPS_LISTED, MAX_ACTIONS_DRAWN = 6, 50, 3
@@ -42,7 +42,9 @@ def render(result: Result, log: Log) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(svg=_svg, number=number, percent=percent, counted=counted, limits=_limits)
+    environment.filters.update(number=number, percent=percent, counted=counted, limits=_limits)
+    places = count()
+    environment.filters["svg"] = lambda figure: Markup(svg_of(figure, next(places)))
     largest = sorted(range(len(result.groups)), key=lambda group: -len(result.groups[group]))
     samples, findings = Samples(result, log), result.findings
     effects = findings.effects if findings else None
@@ -58,7 +60,7 @@ def render(result: Result, log: Log) -> str:
         portraits=[_portrait(result, log, samples, group) for group in largest[:MAX_GROUPS_DRAWN]],
         roles=result.roles.to_json(),
         palette=PALETTE,
-        quote="\u201c{}\u201d".format,
+        quote=in_quotes,
         words=summary,
         charts=charts,
         diagram=diagram,
@@ -72,10 +74,6 @@ def _portrait(result: Result, log: Log, samples: Samples, group: int) -> Portrai
         traits = traits_of(codebook, log.task_features, concatenate([own, samples.of(~members)]), members)
     rules, worked = rules_of(policy, own, codebook), worked_episode(policy, own, codebook)
     return Portrait(group, result.trained.choice(group), traits, rules, worked)
-
-
-def _svg(figure: Figure) -> Markup:
-    return Markup(svg_of(figure))
 
 
 def _limits(interval: Interval) -> str:

@@ -16,8 +16,13 @@ from kinrl.policies.protocol import Policy
 from kinrl.report.runs import START, Runs, core_of, distinct_rows, run
 from kinrl.report.style import percent
 
+Kind = Literal["graph", "stochastic", "beliefs"]
+
 _SURE, _FAINT = 0.995, 0.05
-_OPENINGS, _OPENING_STEPS = 8, 3
+_SLACK = 0.01
+_RIVAL = 0.4
+"""A target is listed if it is at least this likely, beside the likeliest."""
+_OPENINGS, _OPENING_STEPS = 6, 3
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Opening:
 
 @dataclass(frozen=True)
 class Rules:
-    kind: Literal["graph", "stochastic", "beliefs"]
+    kind: Kind
     """A graph's rules are exact. The others' say what usually happens."""
     nodes: tuple[Node, ...]
     """The busiest come first."""
@@ -86,15 +91,16 @@ def rules_of(policy: Policy, episodes: Episodes, codebook: Codebook) -> Rules:
     for number, count in Counter(runs.nodes.tolist()).most_common():
         chances = runs.chances[runs.nodes == number].mean(axis=0)
         nodes.append(Node(number, count / total, int(chances.argmax()), doing(chances, codebook), links(number)))
+    kind: Kind = "graph" if isinstance(core, Graph) else "stochastic" if isinstance(core, Controller) else "beliefs"
     unmoved = np.column_stack([np.full(total, START), runs.observations])
     pairs = distinct_rows(np.column_stack([unmoved, runs.nodes]))[0]
-    memoryless = len(pairs) == len(distinct_rows(pairs[:, :-1])[0]) and not isinstance(core, Controller)
+    memoryless = len(pairs) == len(distinct_rows(pairs[:, :-1])[0]) and (core.nodes == 1 or kind != "stochastic")
     return Rules(
-        "graph" if isinstance(core, Graph) else "stochastic" if isinstance(core, Controller) else "beliefs",
+        kind,
         tuple(nodes),
         links(START),
         _links(START, unmoved, runs.nodes, total, codebook) if memoryless else (),
-        () if isinstance(core, Graph) or memoryless else _openings(runs, codebook),
+        () if kind == "graph" or memoryless else _openings(runs, codebook),
     )
 
 
@@ -115,7 +121,7 @@ def seeing(codes: Iterable[int], columns: Sequence[Column], *, named: bool) -> s
 
 
 def _links(source: int, cases: Ints, targets: Ints, total: int, codebook: Codebook) -> tuple[Link, ...]:
-    """`cases` is `[decisions, 1 + columns]`: the move, then the observation. Each goes to its likeliest target."""
+    """`cases` is `[decisions, 1 + columns]`: the move, then the observation."""
     distinct, places = distinct_rows(np.column_stack([cases, targets]))
     counts = np.bincount(places)
     rows = [(row[:-1], row[-1], count) for row, count in zip(distinct.tolist(), counts.tolist(), strict=True)]
@@ -126,20 +132,24 @@ def _links(source: int, cases: Ints, targets: Ints, total: int, codebook: Codebo
             found[tuple(case[field] for field in fields)][target] += count
         return found
 
-    def explained(fields: list[int]) -> int:
-        return sum(max(each.values()) for each in tally(fields).values())
+    def purity(fields: list[int]) -> float:
+        """1 where the fields settle the target (one less Gini's index)."""
+        squares = (sum(count**2 for count in each.values()) / each.total() for each in tally(fields).values())
+        return sum(squares) / len(targets)
 
     fields = list(range(cases.shape[1]))
-    best = explained(fields)
+    enough = 1 if (best := purity(fields)) == 1 else best - _SLACK
     # A rule names only what matters to it. A lone case is named in full, since nothing is known of others.
     for field in fields[: 1 if len(rows) == 1 else None]:
         fewer = [other for other in fields if other != field]
-        fields = fewer if explained(fewer) == best else fields
+        fields = fewer if purity(fewer) >= enough else fields
 
     conditions: dict[int, Counter[Condition]] = defaultdict(Counter)
     for case, found in tally(fields).items():
-        (target, count), words = found.most_common(1)[0], _condition(dict(zip(fields, case, strict=True)), codebook)
-        conditions[target][Condition(words, count / found.total())] += count
+        words = _condition(dict(zip(fields, case, strict=True)), codebook)
+        for target, count in found.items():
+            if count >= _RIVAL * max(found.values()):
+                conditions[target][Condition(words, count / found.total())] += count
     return tuple(
         Link(source, target, found.total() / total, tuple(condition for condition, _ in found.most_common()))
         for target, found in sorted(conditions.items(), key=lambda item: -item[1].total())

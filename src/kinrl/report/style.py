@@ -37,7 +37,6 @@ _STYLE: dict[str, Any] = {
     "figure.constrained_layout.use": True,
     # The browser sets the text, so it can be searched, and appears in any script that the reader has a font for.
     "svg.fonttype": "none",
-    "svg.hashsalt": "kinrl",
 }
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -54,10 +53,10 @@ def styled(draw: Callable[Arguments, Drawn]) -> Callable[Arguments, Drawn]:
 
 
 @styled
-def svg_of(figure: Figure) -> str:
-    """An element for an HTML page. Matplotlib has escaped all its text."""
+def svg_of(figure: Figure, place: int) -> str:
+    """An element for an HTML page, whose ids depend on its `place` there. Matplotlib has escaped all its text."""
     stream = io.StringIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), matplotlib.rc_context({"svg.hashsalt": str(place)}):
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure.savefig(stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     drawing = stream.getvalue().partition("<svg")[2].partition(">")[2]
@@ -75,6 +74,19 @@ def wrapped(label: str, width: int = 22, lines: int = 2) -> str:
     """A label as typed, in a few lines. Past those it is cut; the page's tables have it whole."""
     parts = textwrap.wrap(printable(label[: (width + 1) * lines + 1]), width) or [""]
     return "\n".join(parts[:lines]) + "…" * (len(parts) > lines)
+
+
+def width_of(text: str, font: float) -> float:
+    """In points, by rule of thumb, since the reader's browser chooses the font."""
+    lines = text.split("\n")
+    return font * max(
+        sum(0.95 if letter in "mwMW…" or letter >= "\u2e80" else 0.6 for letter in line) for line in lines
+    )
+
+
+def in_quotes(label: str) -> str:
+    """As typed, unlike `repr`."""
+    return f"\u201c{label}\u201d"
 
 
 def number(value: float) -> str:

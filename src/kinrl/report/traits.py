@@ -11,7 +11,7 @@ from kinrl.logs.covariates import Covariates
 from kinrl.logs.episodes import Episodes
 from kinrl.report.rules import seeing
 from kinrl.report.runs import distinct_rows
-from kinrl.report.style import number, percent
+from kinrl.report.style import in_quotes, number, percent
 
 _CLEAR, _LEAST_ROWS, _MOST_TRAITS = 4.0, 3, 4
 _MOST_COLUMNS, _OF_A_KIND = 8, 2
@@ -45,25 +45,33 @@ def _features(features: Covariates, members: Bools) -> Iterator[Trait]:
             known = ~np.isnan(feature.values)
             yield from _mean(everyone[known], feature.values[known], members[known], [f"Mean {name}"].__getitem__)
         else:
-            yield from _share(everyone, feature.values, members, _joined([f"Tasks whose {name} is"], feature.labels))
+            yield from _share(
+                everyone,
+                feature.values,
+                members,
+                _joined([f"Tasks whose {name} is"], [*map(in_quotes, feature.labels)]),
+            )
 
 
 def _rewards(codebook: Codebook, sample: Episodes, inside: Bools) -> Iterator[Trait]:
-    free, actions = sample.available, codebook.actions
+    free, actions = sample.available, [*map(in_quotes, codebook.actions)]
     if not free.any():
         return
     rewards, taken, inside = sample.rewards[free], sample.actions[free].astype(int), inside[free]
-    yield from _mean(taken, rewards, inside, lambda action: f"Mean reward of {actions[action]}")
+    overall = list(_mean(taken, rewards, inside, lambda action: f"Mean reward of {actions[action]}"))
+    yield from overall
     yield from _share(np.zeros_like(taken), taken, inside, _joined(["The logger takes"], actions))
     for codes, column in zip(sample.observations[free].T[:_MOST_COLUMNS], codebook.columns, strict=False):
         words = _joined([f"Mean reward of {action} on seeing" for action in actions], _labels(column))
         cases, keys = distinct_rows(np.column_stack([taken, codes]))
-        yield from _mean(keys, rewards, inside, [words(*case) for case in cases].__getitem__)
+        found = _mean(keys, rewards, inside, [words(*case) for case in cases].__getitem__)
+        # Otherwise it only repeats the overall difference, with fewer rows.
+        yield from (trait for trait in found if trait.strength > overall[0].strength)
 
 
 def _observations(codebook: Codebook, sample: Episodes, inside: Bools) -> Iterator[Trait]:
     rows = sample.followed
-    afters = [f"After {action}, sees" for action in codebook.actions]
+    afters = [f"After {in_quotes(action)}, sees" for action in codebook.actions]
     for codes, column in zip(sample.observations.T[:_MOST_COLUMNS], codebook.columns, strict=False):
         if column.source != "time":
             yield from _share(np.zeros(sample.rows, int), codes, inside, _joined(["Sees"], _labels(column)))
@@ -71,7 +79,8 @@ def _observations(codebook: Codebook, sample: Episodes, inside: Bools) -> Iterat
 
 
 def _labels(column: Column) -> list[str]:
-    return [seeing([code], [column], named=column.name != "observation") for code in range(len(column.labels) + 1)]
+    named = column.name != "observation"
+    return [in_quotes(seeing([code], [column], named=named)) for code in range(len(column.labels) + 1)]
 
 
 def _joined(firsts: Sequence[str], seconds: Sequence[str]) -> Callable[[int, int], str]:
