@@ -1,10 +1,14 @@
 from itertools import pairwise, product
+from threading import Barrier, current_thread, get_ident
+from time import sleep
 
 import numpy as np
 import pytest
 
+from kinrl.arrays import normalized
 from kinrl.kernels import passes
 from kinrl.kernels.blocks import make_blocks
+from kinrl.kernels.chain import FLOOR
 from kinrl.kernels.pool import spread, threads
 from kinrl.kernels.tables import Table
 from kinrl.logs.episodes import offsets_of
@@ -93,3 +97,63 @@ def test_nested_work_keeps_its_order_and_its_errors():
         ]
         with pytest.raises(ZeroDivisionError):
             spread(lambda a: 1 / a, [3, 2, 1, 0, 4])
+
+
+def test_a_waiting_thread_lends_its_core_and_no_more():
+    begun, running, most = Barrier(2, timeout=20), set(), []
+
+    caller = current_thread()
+
+    def leaf(index):
+        running.add(index)
+        most.append(len(running))
+        sleep(0.002)
+        running.remove(index)
+        return get_ident()
+
+    def branch(_):
+        begun.wait()
+        return set() if current_thread() is caller else set(spread(leaf, range(100)))
+
+    with threads(2):
+        assert len(set.union(*spread(branch, range(2)))) == 2
+    assert max(most) == 2
+
+
+def by_matrices(table, offsets, keys, factors, weights, _):
+    """The same counts in float64, one row at a time."""
+    start, transition, emission = (np.zeros(part.shape) for part in (table.start, table.transition, table.emission))
+    for first, stop in pairwise(offsets):
+        predicted, filtered = {}, {}
+        for row in range(first, stop):
+            predicted[row] = filtered[row - 1] @ table.transition[keys[row]] if row > first else table.start[keys[row]]
+            filtered[row] = normalized(predicted[row] * table.emission[factors[row]].prod(axis=0, dtype=float))
+        future = 0
+        for row in reversed(range(first, stop)):
+            smoothed = filtered[row] * (weights[row] + future)
+            np.add.at(emission, factors[row], smoothed)
+            if row > first:
+                moved = table.transition[keys[row]] * (smoothed / predicted[row])
+                transition[keys[row]] += filtered[row - 1][:, None] * moved
+                future = moved.sum(axis=1)
+        start[keys[first]] += smoothed
+    return start, transition, emission
+
+
+@pytest.mark.parametrize(("states", "factors"), [(5, 0), (20, 1), (48, 9), (64, 2), (110, 4)])
+def test_tiles_of_every_shape_equal_plain_matrices(states, factors):
+    rng = np.random.default_rng(states)
+    table, data = random_chain(rng, states, rng.integers(1, 15, 40).tolist(), factors)
+    [block] = make_blocks(*data)
+    assert set(np.diff(block.tiles)) == {1, 2, 3, 4}
+    found = passes.expect(table, [block])
+    for part, expected in zip(("start", "transition", "emission"), by_matrices(table, *data), strict=True):
+        np.testing.assert_allclose(getattr(found.counts, part) * np.exp(found.shift), expected, rtol=1e-3)
+
+
+def test_many_unlikely_factors_stay_finite():
+    table, data = random_chain(np.random.default_rng(2), 3, [6] * 5, factor_count=64)
+    table.emission[:] = [[FLOOR, FLOOR, FLOOR], [FLOOR, 1, FLOOR], [1, FLOOR, FLOOR], [FLOOR, FLOOR, FLOOR]]
+    found = passes.expect(table, make_blocks(*data))
+    assert np.isfinite(found.counts.values).all()
+    assert found.counts.start.sum() == pytest.approx(found.mass, rel=1e-3)

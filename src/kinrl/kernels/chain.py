@@ -10,7 +10,17 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints
 from kinrl.kernels.jit import inlined, kernel
-from kinrl.kernels.lanes import WIDTH, flush_denormals, load, prefetch, restore_mode, splat, store, total
+from kinrl.kernels.lanes import (
+    WIDTH,
+    flush_denormals,
+    load,
+    prefetch,
+    restore_mode,
+    splat,
+    store,
+    total,
+    where_positive,
+)
 from kinrl.kernels.tiles import TILE_ROWS, Four, add_products, multiply
 
 FLOOR = 1e-8
@@ -112,14 +122,17 @@ def backward(
                 ahead = splat(weights[row], WIDTH)
                 if not lasts[row]:
                     ahead = ahead + load(messages, here + column, WIDTH)
-                smoothed, ratio = load(filtered, here + column, WIDTH) * ahead, splat(1, WIDTH)
-                for factor in range(factors.shape[1]):
-                    if factor % FACTORS_PER_RESCALING == 0:
-                        ratio = ratio * splat(np.float32(1) / scales[row, factor // FACTORS_PER_RESCALING], WIDTH)
-                    at = (first_emission + factors[row, factor]) * width + column
-                    ratio = ratio * load(flipped, at, WIDTH)
-                    store(counts, at, load(counts, at, WIDTH) + smoothed)
-                store(messages, here + column, ahead * ratio)
+                belief, ratio = load(filtered, here + column, WIDTH), splat(1, WIDTH)
+                smoothed = belief * ahead
+                for part in range(scales.shape[1]):
+                    done = part * FACTORS_PER_RESCALING
+                    for factor in range(done, min(done + FACTORS_PER_RESCALING, factors.shape[1])):
+                        at = (first_emission + factors[row, factor]) * width + column
+                        ratio = ratio * load(flipped, at, WIDTH)
+                        store(counts, at, load(counts, at, WIDTH) + smoothed)
+                    ratio = ratio * splat(np.float32(1) / scales[row, part], WIDTH)
+                # Nothing bounds the ratio of a state whose belief underflowed on the way.
+                store(messages, here + column, where_positive(belief, ahead * ratio))
                 if previous[row] < 0:
                     at = keys[row] * width + column
                     store(counts, at, load(counts, at, WIDTH) + smoothed)

@@ -114,6 +114,17 @@ def total(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def where_positive(_: Any, test: Any, lanes: Any) -> Any:
+    """`np.where(test > 0, lanes, 0)`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zeros = ir.Constant(lanes.vector, None)
+        return builder.select(builder.fcmp_ordered(">", arguments[0], zeros), arguments[1], zeros)
+
+    return lanes(test, lanes), generate
+
+
+@intrinsic
 def flush_denormals(_: Any) -> Any:
     """Treat denormal numbers as zero, and return the earlier mode for `restore_mode`.
 
