@@ -42,6 +42,8 @@ class Alphabet:
         """`[rows, columns]` of codes to `[rows]` of symbols."""
         if self.codes.shape[1] == 1:
             return self._by_code.take(observations[:, 0], mode="clip")
+        if len(observations) == 1:  # An agent's step, in which each call of NumPy counts.
+            return np.array([self._by_row.get(tuple(observations[0].tolist()), 0)], np.intp)
         known, symbols = self._by_fingerprint
         wanted = _fingerprints(observations)
         places = np.minimum(known.searchsorted(wanted), len(known) - 1)
@@ -53,6 +55,10 @@ class Alphabet:
         table = np.zeros(int(self.codes.max()) + 2, np.intp)
         table[self.codes[:, 0]] = np.arange(len(self))
         return table
+
+    @cached_property
+    def _by_row(self) -> dict[tuple[int, ...], int]:
+        return {tuple(row): symbol for symbol, row in enumerate(self.codes.tolist())}
 
     @cached_property
     def _by_fingerprint(self) -> tuple[Ints, Ints]:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, normalized, one_hot
+from kinrl.arrays import Floats, Ints, normalized
+from kinrl.caching import lazy
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
-from kinrl.policies.protocol import replay_by_steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +32,34 @@ class Controller:
         return self.start[self.alphabet.symbols(observations)]
 
     def advance(self, memory: Floats, moves: Ints, observations: Ints) -> Floats:
-        evidence = np.vstack([self.emission.T, np.ones(self.nodes, self.emission.dtype)])
-        weighed = memory * evidence[moves]
-        matrices = self.transition[moves, self.alphabet.symbols(observations)]
-        return normalized((weighed[:, None] @ matrices)[:, 0])
+        weighed, symbols = memory * self._evidence.take(moves, axis=0), self.alphabet.symbols(observations)
+        if len(memory) == 1:  # An agent's step, in which each call of NumPy counts.
+            moved = weighed.dot(self.transition[moves[0], symbols[0]])
+            return moved / mass if (mass := moved.sum()) else normalized(moved)
+        return normalized((weighed[:, None] @ self.transition[moves, symbols])[:, 0])
 
     def probabilities(self, memory: Floats) -> Floats:
-        chances = memory @ self.emission
-        return one_hot(chances.argmax(axis=1), chances.shape[1]) if self.greedy else chances
+        chances = memory.dot(self.emission)
+        return self._certainties.take(chances.argmax(axis=1), axis=0) if self.greedy else chances
 
     def replay(self, episodes: Episodes) -> Floats:
-        return replay_by_steps(self, episodes)
+        from kinrl.kernels.replays import track  # Imported here so that a deployed agent starts without Numba.
+
+        # The kernel checks no index, so reshaping here must fail for tables that do not fit.
+        shape = episodes.action_count + 1, len(self.alphabet), self.nodes, self.nodes
+        transition = np.ascontiguousarray(self.transition, np.float32).reshape(shape)
+        evidence = np.ascontiguousarray(self._evidence, np.float32).reshape(shape[0], self.nodes)
+        symbols = self.alphabet.symbols(episodes.observations)
+        memories = np.zeros((episodes.rows, self.nodes), np.float32)
+        memories[episodes.firsts] = self.start[symbols[episodes.firsts]]
+        track(episodes.offsets, episodes.moves, symbols, evidence, transition, memories)
+        return self.probabilities(memories).astype(np.float32, copy=False)
+
+    @lazy
+    def _evidence(self) -> Floats:
+        """`[moves, nodes]`. A forced move tells nothing of the node."""
+        return np.vstack([self.emission.T, np.ones(self.nodes, self.emission.dtype)])
+
+    @lazy
+    def _certainties(self) -> Floats:
+        return np.eye(self.emission.shape[1], dtype=np.float32)

@@ -7,7 +7,6 @@ import numpy as np
 from kinrl.arrays import Floats, Ints
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
-from kinrl.policies.protocol import replay_by_steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,4 +45,14 @@ class Graph:
         return self.emission[memory]
 
     def replay(self, episodes: Episodes) -> Floats:
-        return replay_by_steps(self, episodes)
+        from kinrl.kernels.replays import walk  # Imported here so that a deployed agent starts without Numba.
+
+        # The kernel checks no index, so taking and reshaping here must fail for tables that do not fit.
+        known, shape = (
+            np.arange(self.nodes, dtype=np.int16),
+            (episodes.action_count + 1, len(self.alphabet), self.nodes),
+        )
+        start, successor = known.take(self.start).reshape(shape[1]), known.take(self.successor).reshape(shape)
+        nodes, symbols = np.empty(episodes.rows, np.int16), self.alphabet.symbols(episodes.observations)
+        walk(episodes.offsets, episodes.moves, symbols, start, successor, nodes)
+        return self.emission.astype(np.float32).take(nodes, axis=0)
