@@ -1,12 +1,14 @@
 """Off-policy estimates of a policy's value, from each row's importance ratio and a model's guesses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from kinrl.arrays import Floats, Ints, means_by, numbered, sums_by
+from kinrl.caching import lazy
 from kinrl.intervals import Interval
+from kinrl.logs import spill
 from kinrl.logs.episodes import Episodes
 
 MANY_TASKS = 12
@@ -62,15 +64,12 @@ class Weighted:
     discounts: Floats
     """`[steps]`: zero from the horizon on."""
 
-    @cached_property
+    @lazy
     def weights(self) -> Floats:
-        episodes, impossible = self.episodes, self.ratios == 0
-        logs = _running(episodes, np.log(np.where(impossible, 1, self.ratios), dtype=float))
-        return np.exp(logs.clip(-_MOST_LOG_WEIGHT, _MOST_LOG_WEIGHT)) * (
-            _running(episodes, impossible.astype(float)) == 0
-        )
+        products = (_products(part, self.ratios[rows]) for part, rows in self.episodes.stretches())
+        return spill.joined(products, self.ratios.shape, float)
 
-    @cached_property
+    @lazy
     def final_weights(self) -> Floats:
         """`[episodes]`: at each one's last step within the horizon."""
         episodes = self.episodes
@@ -89,22 +88,33 @@ class Weighted:
 
     def importance(self) -> Floats:
         """`[episodes]`: per-decision and unnormalised, as in eq. 11 of Li, Liao and Carin."""
-        return discounted(self.episodes, self.weights * self.episodes.rewards, self.discounts)
+        return _summed(self.episodes, lambda part, rows: self.weights[rows] * part.rewards, self.discounts)
 
     def doubly_robust(self, taken: Floats, expected: Floats) -> Floats:
         """`[episodes]`, after Jiang and Li (2016), from a model's Q of the logged action and under the policy."""
-        terms = self.weights * (self.episodes.rewards - taken) + self.episodes.lagged(self.weights, 1) * expected
-        return discounted(self.episodes, terms, self.discounts)
+
+        def terms(part: Episodes, rows: slice) -> Floats:
+            weights = self.weights[rows]
+            return weights * (part.rewards - taken[rows]) + part.lagged(weights, 1) * expected[rows]
+
+        return _summed(self.episodes, terms, self.discounts)
 
     def self_normalized(self) -> tuple[float, Floats]:
         """The estimate and each episode's influence on it. A finished episode keeps its weight, and earns nothing."""
-        episodes, steps, lasts = self.episodes, self.episodes.steps, self.weights[self.episodes.lasts]
-        finished = np.bincount(episodes.lengths, lasts).cumsum()[:-1]
-        totals = np.bincount(steps, self.weights) + finished
+        episodes, lasts = self.episodes, self.weights[self.episodes.lasts]
+        totals = np.bincount(episodes.lengths, lasts).cumsum()[:-1]
+        earned = np.zeros(len(totals))
+        for part, rows in episodes.stretches():
+            totals += sums_by(part.steps, self.weights[rows], len(totals))
+            earned += sums_by(part.steps, self.weights[rows] * part.rewards, len(totals))
         totals[totals == 0] = np.inf
-        means = np.bincount(steps, self.weights * episodes.rewards) / totals
+        means = earned / totals
         afterwards = np.append((self.discounts * means / totals)[::-1].cumsum()[::-1], 0)
-        during = discounted(episodes, self.weights / totals[steps] * (episodes.rewards - means[steps]), self.discounts)
+
+        def surprises(part: Episodes, rows: slice) -> Floats:
+            return self.weights[rows] / totals[part.steps] * (part.rewards - means[part.steps])
+
+        during = _summed(episodes, surprises, self.discounts)
         return float(self.discounts @ means), during - lasts * afterwards[episodes.lengths]
 
 
@@ -114,7 +124,7 @@ def discounts_for(episodes: Episodes, discount: float, horizon: int) -> Floats:
 
 
 def discounted(episodes: Episodes, by_row: Floats, discounts: Floats) -> Floats:
-    return episodes.per_episode(by_row * discounts[episodes.steps])
+    return _summed(episodes, lambda _, rows: by_row[rows], discounts)
 
 
 def recorded_share(episodes: Episodes) -> Floats:
@@ -126,6 +136,18 @@ def recorded_share(episodes: Episodes) -> Floats:
     stops = np.bincount(lengths[~episodes.ended], minlength=lengths.max() + 1)
     at_risk = stops + len(lengths) - np.bincount(lengths).cumsum()
     return np.cumprod(1 - stops / np.maximum(at_risk, 1))[:-1]
+
+
+def _summed(episodes: Episodes, terms: Callable[[Episodes, slice], Floats], discounts: Floats) -> Floats:
+    """`[episodes]`: the discounted sum of each row's term, made a stretch at a time."""
+    sums = (part.per_episode(terms(part, rows) * discounts[part.steps]) for part, rows in episodes.stretches())
+    return np.concatenate([*sums])
+
+
+def _products(episodes: Episodes, ratios: Floats) -> Floats:
+    impossible = ratios == 0
+    logs = _running(episodes, np.log(np.where(impossible, 1, ratios), dtype=float))
+    return np.exp(logs.clip(-_MOST_LOG_WEIGHT, _MOST_LOG_WEIGHT)) * (_running(episodes, impossible.astype(float)) == 0)
 
 
 def _running(episodes: Episodes, by_row: Floats) -> Floats:

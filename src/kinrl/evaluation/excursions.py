@@ -9,6 +9,7 @@ from scipy.sparse.linalg import cg
 
 from kinrl.arrays import Floats, Ints
 from kinrl.evaluation.estimators import Units
+from kinrl.logs import spill
 from kinrl.logs.covariates import Covariate
 from kinrl.logs.episodes import Episodes, offsets_of
 from kinrl.logs.log import Log
@@ -23,6 +24,10 @@ def outcomes(episodes: Episodes, lags: int) -> Floats:
     """`[rows]`: the reward, plus those of the next `lags` steps of the episode."""
     if not lags:
         return episodes.rewards
+    return spill.joined((_ahead(part, lags) for part, _ in episodes.stretches()), (episodes.rows,), float)
+
+
+def _ahead(episodes: Episodes, lags: int) -> Floats:
     totals = np.concatenate([[0], episodes.rewards.cumsum()])
     rows = np.arange(episodes.rows)
     return totals[np.minimum(rows + lags + 1, episodes.per_row(episodes.offsets[1:]))] - totals[rows]

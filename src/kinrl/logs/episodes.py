@@ -1,13 +1,15 @@
 """The one form that logged decisions take inside kinrl."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
+from itertools import pairwise
 
 import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints
+from kinrl.logs import spill
 
 NO_NEWS = 0
 """The code, in every observation column, of a value that training never saw."""
@@ -38,7 +40,7 @@ class Episodes:
     action_count: int
     default_action: int = 0
     weights: Floats | None = None
-    """`[episodes]`: how much each counts in learning, where some are borrowed from other tasks."""
+    """`[episodes]`: how much each counts in learning, for a bootstrap."""
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -62,7 +64,9 @@ class Episodes:
     @cached_property
     def steps(self) -> Ints:
         """`[rows]`: each row's place in its episode, from 0."""
-        return (np.arange(self.rows) - self.per_row(self.firsts)).astype(np.int32)
+        rises = np.ones(self.rows, np.int32)
+        rises[self.firsts] = np.append(0, 1 - self.lengths)[:-1]
+        return rises.cumsum(out=rises)
 
     @cached_property
     def moves(self) -> Ints:
@@ -127,7 +131,9 @@ class Episodes:
         return np.repeat(self.firsts[chosen] - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
 
     def select(self, chosen: Ints) -> "Episodes":
-        rows = self.rows_of(chosen)
+        return self._with(chosen, self.rows_of(chosen))
+
+    def _with(self, chosen: Ints | slice, rows: Ints | slice) -> "Episodes":
         return replace(
             self,
             offsets=offsets_of(self.lengths[chosen]),
@@ -140,6 +146,16 @@ class Episodes:
             available=self.available[rows],
             weights=None if self.weights is None else self.weights[chosen],
         )
+
+    def stretches(self) -> Iterator[tuple["Episodes", slice]]:
+        """The episodes a batch at a time, with each batch's rows. Work on a batch needs little memory."""
+        if self.rows <= spill.BATCH_ROWS:
+            yield self, slice(0, self.rows)
+            return
+        cuts = np.unique(self.offsets.searchsorted([*range(0, self.rows, spill.BATCH_ROWS), self.rows]))
+        for first, stop in pairwise(cuts):
+            rows = slice(self.offsets[first], self.offsets[stop])
+            yield self._with(slice(first, stop), rows), rows
 
     def sample(self, rows: int, rng: np.random.Generator) -> "Episodes":
         """Random whole episodes with about this many rows in all, or these very ones if they have no more."""

@@ -9,7 +9,7 @@ LONGEST_PIECE = 400
 """Longer episodes are cut for learning, so that the kernels can run many at once."""
 
 MAX_TRAINING_ROWS = 1_200_000
-"""Past this, learning takes a sample. Values always use every row."""
+"""Past this, learning takes a sample, except by the paper's methods. Values always use every row."""
 
 _SHORTEST_PIECE = 4
 
@@ -35,14 +35,22 @@ def has_single_records(episodes: Episodes) -> bool:
     return bool(np.median(counts[counts > 0]) < 2)
 
 
+def chosen(episodes: Episodes, among: Ints | None) -> Episodes:
+    return episodes if among is None or len(among) == len(episodes) else episodes.select(among)
+
+
 def manageable(episodes: Episodes, among: Ints | None, rng: np.random.Generator) -> Episodes:
-    """The chosen episodes or, from a very large log, an equal sample of each task's."""
+    """The chosen episodes or, from a very large log, a sample that keeps small tasks whole and trims large ones."""
     among = np.arange(len(episodes)) if among is None else among
     if episodes.lengths[among].sum() <= MAX_TRAINING_ROWS:
-        return episodes if len(among) == len(episodes) else episodes.select(among)
+        return chosen(episodes, among)
     pieces = episodes.chopped(LONGEST_PIECE)
-    chosen = np.flatnonzero(np.isin(episodes.offsets.searchsorted(pieces.firsts, side="right") - 1, among))
-    chosen = chosen[np.lexsort((rng.random(len(chosen)), pieces.tasks[chosen]))]
-    tasks, before = pieces.tasks[chosen], pieces.lengths[chosen].cumsum() - pieces.lengths[chosen]
+    order = np.flatnonzero(np.isin(episodes.offsets.searchsorted(pieces.firsts, side="right") - 1, among))
+    order = order[np.lexsort((rng.random(len(order)), pieces.tasks[order]))]
+    tasks, lengths = pieces.tasks[order], pieces.lengths[order]
+    before = lengths.cumsum() - lengths
     within_task = before - before[tasks.searchsorted(tasks)]
-    return pieces.select(np.sort(chosen[within_task < MAX_TRAINING_ROWS / len(np.unique(tasks))]))
+    # The task with the fewest rows so far takes the next piece, and every task takes one.
+    turns = np.argsort(within_task, kind="stable")
+    taken = (lengths[turns].cumsum() <= MAX_TRAINING_ROWS) | (within_task[turns] == 0)
+    return pieces.select(np.sort(order[turns[taken]]))
