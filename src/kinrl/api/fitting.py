@@ -10,6 +10,7 @@ from kinrl.api.fitted import Fitted, load
 from kinrl.errors import InputError
 from kinrl.evaluation.value import Value
 from kinrl.files import PathLike
+from kinrl.kernels.cluster import connected
 from kinrl.kernels.pool import threads
 from kinrl.logs.labels import quoted
 from kinrl.logs.log import Log
@@ -33,14 +34,16 @@ def fit(
     seed: int = 0,
     baseline: Fitted | PathLike | None = None,
     jobs: int | None = None,
+    client: Any = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Fitted:
     """Find which tasks are alike, learn a policy for each group, and value the procedure on held-out episodes.
 
     `log` is a `Log`, or anything that `read_log` reads by its default column names. The result depends on `seed`,
-    but not on `jobs`. `progress` is called with a stage and the share done. `baseline` is one more policy to compare
-    with, named as in `evaluate`. The other options are the flags of `kinrl fit`; docs/reference.md lists them.
+    but not on `jobs`, nor on `client`: a Dask client, or the address of a scheduler, whose workers then do the
+    learning. `progress` is called with a stage and the share done. `baseline` is one more policy to compare with,
+    named as in `evaluate`. The other options are the flags of `kinrl fit`; docs/reference.md lists them.
     """
     settings = Settings(discount=discount, method=method, sharing=sharing, nodes=nodes, seed=seed, **options)
     given, rival = (
@@ -53,7 +56,7 @@ def fit(
     elif rival and rival.startswith(ALWAYS):
         given.codebook.action_code(rival.removeprefix(ALWAYS))
     given = with_derived_columns(given, settings)
-    with threads(jobs):
+    with threads(jobs), connected(client):
         return Fitted(run(given, settings, rival, progress), lambda: given)
 
 

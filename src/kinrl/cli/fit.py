@@ -101,12 +101,16 @@ def fit(
     ] = None,
     seed: Seed = 0,
     jobs: Jobs = None,
+    scheduler: Annotated[
+        str | None, _option("Learn on the Dask cluster whose scheduler is here.", metavar="ADDRESS")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find which tasks are alike, learn a policy for each, and say whether it beats the logger."""
     flags = {name: value for name, value in locals().items() if value is not None}
     import kinrl
     from kinrl.api.folder import check_writable
+    from kinrl.kernels.cluster import connected
     from kinrl.logs.reading import read_more, read_with
     from kinrl.pipeline.settings import Settings
 
@@ -118,7 +122,7 @@ def fit(
     options |= {name: _pairs(name, options[name]) for name in ("cost", "max_rate") if name in options}
     Settings(**options)
     check_writable(output)
-    with progress_bar() as progress:
+    with connected(scheduler), progress_bar() as progress:
         progress("Reading the log", 0)
         if earlier is None:
             fitted = kinrl.fit(read_with(log, roles), baseline=baseline, jobs=jobs, progress=progress, **options)

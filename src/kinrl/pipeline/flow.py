@@ -1,12 +1,14 @@
 """The whole job: a log goes in; groups, a policy for each, and a held-out value come out."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 
 import numpy as np
 
 from kinrl.errors import InputError
-from kinrl.kernels.pool import spread
+from kinrl.kernels.cluster import dispatch, takes_shards
+from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.pipeline.assessing import assess
 from kinrl.pipeline.crossfit import held_back, make_folds
@@ -15,10 +17,15 @@ from kinrl.pipeline.preparing import caps_of, net_of_costs, with_propensities
 from kinrl.pipeline.results import Facts, Result, Trained
 from kinrl.pipeline.rivals import Named
 from kinrl.pipeline.settings import Settings
+from kinrl.pipeline.splits import chosen, has_single_records, manageable
 from kinrl.pipeline.training import Earlier, train
 from kinrl.pipeline.valuing import Fold
 
 Progress = Callable[[str, float], None]
+
+_LEARNING = "Finding groups and learning policies"
+_EXHAUSTIVE = ("mv", "vb")
+"""The methods that learn from every row, however many."""
 
 
 def run(
@@ -33,32 +40,42 @@ def run(
     log = with_propensities(net_of_costs(given, settings.cost), preparing)
     caps = caps_of(log, settings)
 
-    def trained_without(fold: Fold, rng: np.random.Generator) -> Trained:
-        trained = train(fold.pieces, settings, caps, rng, among=np.flatnonzero(~fold.held))
-        report("Learning again without each fold", next(finished) / (settings.folds + 2))
-        return trained
+    def learn(*lessons: tuple[Fold | None, np.random.Generator]) -> list[Trained]:
+        """From all rows but each fold's. Whole jobs go to a cluster, unless their own E-steps are worth sending."""
+        samples = [_sample(log, fold, settings, rng) for fold, rng in lessons]
+        jobs = [
+            partial(train, sample, settings, caps, rng, earlier=None if fold else earlier)
+            for sample, (fold, rng) in zip(samples, lessons, strict=True)
+        ]
+        return dispatch(
+            jobs,
+            lambda: report(_LEARNING, next(finished) / (settings.folds + 2)),
+            here=settings.method in _EXHAUSTIVE and all(takes_shards(sample.rows) for sample in samples),
+        )
 
-    report("Finding groups and learning policies", 0)
+    def folded(*, grouped: bool) -> tuple[list[Fold], list[tuple[Fold, np.random.Generator]]]:
+        folds = make_folds(log, settings.folds, splitting, grouped=grouped) if settings.folds else []
+        # A log of one piece has nothing to hold out, and gets no interval.
+        return folds, list(zip(folds, splitting.spawn(len(folds)), strict=True)) if len(folds) > 1 else []
+
+    report(_LEARNING, 0)
     if settings.holdout:
         folds = [held_back(log, settings.holdout, splitting)]
         if folds[0].held.all() or not folds[0].held.any():
             raise InputError(
                 f"--holdout {settings.holdout:g} leaves no episodes on one side. Leave it out, or give more episodes."
             )
-        trained = trained_without(folds[0], training)
-        by_fold = [trained]
+        trained, *by_fold = learn((folds[0], training))
+    elif has_single_records(log.episodes):  # Only then do the folds depend on the groups, and have to wait.
+        [trained] = learn((None, training))
+        folds, lessons = folded(grouped=trained.partition.count > 1)
+        by_fold = learn(*lessons)
     else:
-        trained = train(log.episodes, settings, caps, training, earlier=earlier)
-        report("Learning again without each fold", next(finished) / (settings.folds + 2))
-        folds = (
-            make_folds(log, settings.folds, splitting, grouped=trained.partition.count > 1) if settings.folds else []
-        )
-        jobs = zip(folds, splitting.spawn(len(folds)), strict=True)
-        # A log of one piece has nothing to hold out, and gets no interval.
-        by_fold = spread(lambda job: trained_without(*job), jobs) if len(folds) != 1 else [trained]
+        folds, lessons = folded(grouped=False)
+        trained, *by_fold = learn((None, training), *lessons)
 
     report("Valuing on held-out episodes", (settings.folds + 1) / (settings.folds + 2))
-    findings = assess(log, folds, by_fold, trained, settings, baseline, valuing) if folds else None
+    findings = assess(log, folds, by_fold or [trained], trained, settings, baseline, valuing) if folds else None
     episodes = given.episodes
     facts = Facts(
         episodes.rows,
@@ -70,6 +87,11 @@ def run(
     )
     codebook = folds[0].log.codebook if settings.holdout else given.codebook
     return Result(codebook, given.roles, given.task_names, facts, settings, with_features(trained, log), findings)
+
+
+def _sample(log: Log, fold: Fold | None, settings: Settings, rng: np.random.Generator) -> Episodes:
+    episodes, among = (fold.pieces, np.flatnonzero(~fold.held)) if fold else (log.episodes, None)
+    return chosen(episodes, among) if settings.method in _EXHAUSTIVE else manageable(episodes, among, rng)
 
 
 def extend(result: Result, old: Log, more: Log, progress: Progress | None) -> tuple[Result, Log]:

@@ -1,0 +1,119 @@
+import gc
+import socket
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+
+import kinrl
+from kinrl.kernels import cluster, passes
+from kinrl.kernels.blocks import make_blocks
+from kinrl.kernels.pool import threads
+from kinrl.kernels.tables import Table
+from kinrl.pipeline.settings import Settings
+from kinrl.policies.storage import write_archive
+
+distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
+psutil = pytest.importorskip("psutil")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"processes": True, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def frame():
+    """Two kinds of task, which pay for opposite answers to what is seen."""
+    rng, rows = np.random.default_rng(0), np.arange(1200)
+    tasks, (seen, actions) = rows // 300, rng.integers(2, size=(2, len(rows)))
+    rewards = (seen ^ actions ^ tasks % 2) + rng.normal(0, 0.2, len(rows))
+    columns = {"task": tasks, "episode": rows // 5, "observation": seen, "action": actions, "reward": rewards}
+    return pl.DataFrame(columns | {"propensity": 0.5})
+
+
+def saved(fitted, folder):
+    """Every number of the result, as the bytes of its archive."""
+    write_archive(folder / "policy.zip", fitted._result)
+    return (folder / "policy.zip").read_bytes()
+
+
+def kill(client, workers):
+    """Its nanny then starts another."""
+    worker = min(workers)
+    [nanny] = [each for each in client.cluster.workers.values() if each.worker_address == worker]
+    psutil.Process(nanny.pid).kill()
+
+
+def tasks_run(client):
+    return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+
+def test_a_fit_equals_that_on_threads_though_a_worker_dies(client, frame, tmp_path):
+    killed = []
+
+    def progress(stage, share):
+        busy = [worker for worker, tasks in client.processing().items() if tasks]
+        if busy and not killed:
+            killed.append(kill(client, busy))
+
+    fitted = kinrl.fit(frame, client=client, progress=progress)
+    assert killed
+    assert len(fitted.groups) == 2
+    assert saved(fitted, tmp_path) == saved(kinrl.fit(frame, jobs=1), tmp_path)
+
+
+def test_shards_stay_on_the_workers_and_outlive_one(client, monkeypatch):
+    monkeypatch.setattr(cluster, "LEAST_SHARDED_ROWS", 0)
+    rng, rows = np.random.default_rng(0), 2000
+    table = Table.of(rng.dirichlet(np.ones(5), 3), rng.dirichlet(np.ones(5), (3, 5)), rng.uniform(0.1, 1, (4, 5)))
+    data = np.arange(0, rows + 1, 10), rng.integers(3, size=rows), rng.integers(4, size=(rows, 1)), rng.random(rows)
+    blocks = make_blocks(*data, block_rows=100)
+    shards = len(passes.shards_of(blocks))
+    with threads(1):
+        expected = passes.expect(table, blocks, 1).counts.values
+    with cluster.connected(client):
+        first, before = passes.expect(table, blocks, 1), tasks_run(client)
+        second = passes.expect(table, blocks, 1)
+        assert tasks_run(client) - before == shards
+        kill(client, [worker for worker, keys in client.has_what().items() if len(keys) >= shards // 2])
+        for found in (first, second, passes.expect(table, blocks, 1)):
+            np.testing.assert_array_equal(found.counts.values, expected)
+        del blocks
+        gc.collect()
+        assert not cluster._cluster.get().kept
+
+
+def test_the_command_takes_an_address(client, frame, cli, tmp_path):
+    frame.write_csv(tmp_path / "log.csv")
+    command = "fit", tmp_path / "log.csv", "-o", tmp_path / "out", "--method", "mv", "--folds", 0, "--json"
+    before = tasks_run(client)
+    assert cli(*command, "--scheduler", client.scheduler.address).json == cli(*command).json
+    assert tasks_run(client) > before
+
+
+def test_streamed_results_keep_their_order(client):
+    with cluster.connected(client):
+        assert list(cluster.streamed(partial(pow, 2, power) for power in range(7))) == [1, 2, 4, 8, 16, 32, 64]
+
+
+def test_bad_input_on_a_worker_is_still_bad_input(client):
+    with cluster.connected(client), pytest.raises(kinrl.InputError, match="--nodes"):
+        cluster.dispatch([partial(Settings, nodes=0)], print)
+
+
+def test_a_scheduler_that_is_not_there(frame):
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(kinrl.InputError, match="No Dask scheduler answers"):
+            kinrl.fit(frame, client=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+    for client, message in (("", "empty"), (3, "must be a Dask Client")):
+        with pytest.raises(kinrl.InputError, match=message):
+            kinrl.fit(frame, client=client)
