@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kinrl.arrays import Floats, Ints, draw
+from kinrl.aspects.angles import rows_by
 from kinrl.aspects.quantiser import Quantiser
 from kinrl.aspects.scenes import SWEEP, Sweeps, Trials
 from kinrl.learners.controller import ControllerData, maximum_value, reward_weights
@@ -15,9 +16,8 @@ from kinrl.sharing.gibbs import gibbs_variational
 _MOVES = np.array([0, 0, 1, -1])
 """By action: declare clutter, declare the target, and step either way."""
 CODES = 8
-_SCALE = 10
 _DECLARATIONS = 2
-_REWARD, _DISCOUNT, _NODES = 5.0, 0.95, 4
+_REWARD, _DISCOUNT, _NODES = 5.0, 0.95, 6
 
 
 def episodes_of(sweeps: Sweeps, quantiser: Quantiser, task: int) -> Episodes:
@@ -53,10 +53,13 @@ def pooling(tasks: Sequence[Episodes], rng: np.random.Generator) -> Controller:
 
 
 def multi_task(tasks: Sequence[Episodes], rng: np.random.Generator) -> tuple[list[Controller], Floats]:
-    """Each task's controller, and `[tasks, tasks]`: how often two shared one."""
-    clusters = gibbs_variational(concatenate(tasks), _DISCOUNT, _NODES, rng, scale=_SCALE * len(tasks[0]))
-    controllers = [clusters.posteriors[group].mean() for group in clusters.partition.labels]
-    return controllers, clusters.partition.similarity(np.arange(len(tasks)))
+    """Each task's controller, and `[tasks, tasks]`: how often two shared one.
+
+    Table 2 finds the groups. Its posterior means stay too near the prior to classify, so each group is fitted again.
+    """
+    partition = gibbs_variational(concatenate(tasks), _DISCOUNT, _NODES, rng, scale=len(tasks[0])).partition
+    controllers = [pooling([tasks[task] for task in members], rng) for members in rows_by(partition.labels)]
+    return [controllers[group] for group in partition.labels], partition.similarity(np.arange(len(tasks)))
 
 
 def run_controller(
