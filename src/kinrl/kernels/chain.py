@@ -87,6 +87,26 @@ def forward(
     restore_mode(mode)
 
 
+@inlined
+def _count_factors(
+    table: Floats, first: int, factors: Ints, scales: Floats, row: int, column: int, smoothed: Floats, counts: Floats
+) -> Floats:
+    """Add some lanes of a row's smoothed belief to its factors' counts, and return its belief over the predicted."""
+    if factors.shape[1] == 1:  # A controller's. The loops below would add a tenth to its pass.
+        at = (first + factors[row, 0]) * table.shape[1] + column
+        store(counts, at, load(counts, at, WIDTH) + smoothed)
+        return load(table, at, WIDTH) * splat(np.float32(1) / scales[row, 0], WIDTH)
+    ratio = splat(1, WIDTH)
+    for part in range(scales.shape[1]):
+        done = part * FACTORS_PER_RESCALING
+        for factor in range(done, min(done + FACTORS_PER_RESCALING, factors.shape[1])):
+            at = (first + factors[row, factor]) * table.shape[1] + column
+            store(counts, at, load(counts, at, WIDTH) + smoothed)
+            ratio = ratio * load(table, at, WIDTH)
+        ratio = ratio * splat(np.float32(1) / scales[row, part], WIDTH)
+    return ratio
+
+
 @kernel
 def backward(
     flipped: Floats,
@@ -122,15 +142,9 @@ def backward(
                 ahead = splat(weights[row], WIDTH)
                 if not lasts[row]:
                     ahead = ahead + load(messages, here + column, WIDTH)
-                belief, ratio = load(filtered, here + column, WIDTH), splat(1, WIDTH)
+                belief = load(filtered, here + column, WIDTH)
                 smoothed = belief * ahead
-                for part in range(scales.shape[1]):
-                    done = part * FACTORS_PER_RESCALING
-                    for factor in range(done, min(done + FACTORS_PER_RESCALING, factors.shape[1])):
-                        at = (first_emission + factors[row, factor]) * width + column
-                        ratio = ratio * load(flipped, at, WIDTH)
-                        store(counts, at, load(counts, at, WIDTH) + smoothed)
-                    ratio = ratio * splat(np.float32(1) / scales[row, part], WIDTH)
+                ratio = _count_factors(flipped, first_emission, factors, scales, row, column, smoothed, counts)
                 # Nothing bounds the ratio of a state whose belief underflowed on the way.
                 store(messages, here + column, where_positive(belief, ahead * ratio))
                 if previous[row] < 0:

@@ -69,10 +69,10 @@ def dispatch(jobs: Sequence[Callable[[], Result]], finished: Callable[[], None],
     return [collect(future.result) for future in [cluster.submit(job) for job in jobs]]
 
 
-def streamed(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+def streamed(jobs: Iterable[Callable[[], Result]], *, here: bool = False) -> Iterator[Result]:
     """Each job's result in turn. Only as many jobs are made at a time as will keep the workers busy."""
     cluster = _cluster.get()
-    if cluster is None:
+    if cluster is None or here:
         yield from (job() for job in jobs)
         return
     pending: deque[Any] = deque()
