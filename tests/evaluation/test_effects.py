@@ -8,6 +8,7 @@ import pytest
 import kinrl
 from kinrl.evaluation.jackknife import Jackknife
 from kinrl.evaluation.trials import MAX_LEVELS, effects_of
+from kinrl.logs import spill
 from kinrl.pipeline.assessing import held_out_groups
 from kinrl.pipeline.crossfit import make_folds
 from kinrl.pipeline.results import Trained
@@ -110,6 +111,19 @@ def test_carry_over_is_found_at_its_own_lag():
     assert [level.label for level in effect_of(frame, lags=1000).lags][:: MAX_LEVELS - 1] == ["0", "29"]
 
 
+def test_batches_of_rows_change_nothing(monkeypatch):
+    frame = trial(4, lambda c, rng: rng.random(len(c.x)) < 0.3 + 0.2 * c.treated).with_columns(day=pl.col("step") % 3)
+
+    def figures():
+        effect = effect_of(frame, lags=2, moderator=["x", "day"], control="x")
+        levels = (*effect.lags, *effect.time.levels, *effect.moderators["x"].levels, *effect.moderators["day"].levels)
+        return [effect.risk_ratio.high, effect.time.line.slope.high, *(level.effect.high for level in levels)]
+
+    whole = figures()
+    monkeypatch.setattr(spill, "BATCH_ROWS", 71)
+    assert figures() == pytest.approx(whole)
+
+
 def test_unavailable_rows_do_not_count():
     frame = trial(5, lambda c, rng: c.treated + noise(c, rng)).with_columns(available=pl.col("x") < 1)
     forced = frame.with_columns(
@@ -121,6 +135,12 @@ def test_unavailable_rows_do_not_count():
 def test_nothing_is_found_where_there_is_nothing():
     assert effect_of(trial(6, lambda c, rng: np.full(len(c.x), 0.1))).effect == kinrl.Interval(0, 0, 0)
     assert effects_of(kinrl.read_log(pl.DataFrame({"action": ["a"] * 9, "reward": range(9)}), propensity=1)) is None
+
+
+def test_a_large_constant_in_the_rewards_changes_no_effect():
+    frame = trial(6, lambda c, rng: 0.3 * c.treated + noise(c, rng))
+    low, high = (effect_of(frame.with_columns(pl.col("reward") + shift)).effect for shift in (0, 1e9))
+    assert (high.low, high.high) == pytest.approx((low.low, low.high), abs=1e-3)
 
 
 def test_without_a_default_the_first_action_stands_in():
@@ -162,7 +182,7 @@ def test_a_fit_reports_and_keeps_effects_before_costs(cli, tmp_path):
     frame = trial(9, lambda c, rng: rng.random(len(c.x)) < 0.5 + 0.4 * c.treated * (c.task % 2 * 2 - 1), 30, 60)
     frame.write_csv(tmp_path / "log.csv")
     roles = ("--action", "treated", "--treat-probability", "chance")
-    told = cli("fit", tmp_path / "log.csv", "-o", tmp_path / "out", *roles, "--cost", "1=0.1").out
+    told = cli("fit", tmp_path / "log.csv", "-o", tmp_path / "out", *roles, "--cost", "1=0.1", "--folds", 2).out
     fitted = kinrl.load(tmp_path / "out")
     effect, alone = fitted.effects.actions["1"], effect_of(frame)
     assert effect.effect.estimate == pytest.approx(alone.effect.estimate)

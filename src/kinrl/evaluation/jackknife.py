@@ -1,8 +1,11 @@
 """Intervals from leaving out one person at a time.
 
 For least squares this is the small-sample sandwich of Mancl and DeRouen (2001), which trial analyses use, up to a
-factor of `(n - 1) / n`. Everything here is a function of sums, so rows are passed over once and never again.
+factor of `(n - 1) / n`. Everything here is a function of sums, so no replicate needs the rows again.
 """
+
+from collections.abc import Callable, Iterable
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +13,11 @@ from kinrl.arrays import Bools, Floats, Ints, numbered, sums_by
 from kinrl.evaluation.estimators import Units
 from kinrl.evaluation.excursions import decision_blocks
 from kinrl.intervals import Interval
+from kinrl.logs import spill
 from kinrl.logs.episodes import Episodes
+
+Terms = Callable[[slice], Iterable[np.ndarray]]
+"""What to add up, for a batch of rows."""
 
 _MOST_UNITS, _MOST_CELLS = 2000, 50_000
 _LEAST_UNITS_AN_ARM = 4
@@ -28,21 +35,21 @@ class Jackknife:
         self.strata = np.zeros(bundles.max() + 1, int)
         self.strata[bundles] = strata
         self.shape, self.intervals = (episodes.action_count, len(self.strata)), intervals
-        self.cells = blocks.per_row(bundles.astype(np.int32)) + episodes.actions * np.int32(len(self.strata))
+        self.cells = spill.computed(
+            episodes.rows,
+            np.int32,
+            lambda span: bundles[spill.owners(blocks.offsets, span)] + episodes.actions[span] * np.int64(self.shape[1]),
+        )
 
-    def sums(self, by_row: np.ndarray, levels: Ints | None = None, count: int = 1) -> Floats:
-        """`[levels, actions, units]`. Rows at level -1 are left out."""
+    def sums(self, terms: Terms, levels: Ints | None = None, count: int = 1) -> Floats:
+        """`[terms, levels, actions, units]`. Rows at level -1 are left out."""
         size = self.shape[0] * self.shape[1]
-        if levels is None:
-            return sums_by(self.cells, by_row, size).reshape(1, *self.shape)
-        cells = self.cells + (levels + 1) * np.int64(size)
-        return sums_by(cells, by_row, size * (count + 1)).reshape(-1, *self.shape)[1:]
 
-    def replicates(self, by_row: np.ndarray, levels: Ints | None = None, count: int = 1) -> Floats:
-        """`[levels, actions, 1 + units]` of sums."""
-        sums = self.sums(by_row, levels, count)
-        totals = sums.sum(axis=-1, keepdims=True)
-        return np.concatenate([totals, totals - sums], axis=-1)
+        def batch(span: slice) -> Floats:
+            cells = self.cells[span] + (1 if levels is None else levels[span] + 1) * np.int64(size)
+            return np.array([sums_by(cells, term, size * (count + 1))[size:] for term in terms(span)])
+
+        return reduce(np.add, map(batch, spill.spans(len(self.cells)))).reshape(-1, count, *self.shape)
 
     def interval(self, replicates: Floats, arms: Bools) -> Interval:
         """`arms` is `[arms, units]`: who has rows in each of the means that the figure compares."""
@@ -53,6 +60,12 @@ class Jackknife:
         strata = numbered(self.strata[present])
         strata = strata if np.bincount(strata).min() > 1 else np.zeros_like(strata)
         return Units(np.arange(len(strata)), strata).around(estimate, shifts * (1 - 1 / len(shifts)))
+
+
+def replicated(sums: Floats) -> Floats:
+    """From `[..., units]` of sums."""
+    totals = sums.sum(axis=-1, keepdims=True)
+    return np.concatenate([totals, totals - sums], axis=-1)
 
 
 def ratio(above: Floats, below: Floats) -> Floats:

@@ -4,17 +4,21 @@ With a constant numerator in its weights, that estimator comes apart into one re
 by `1 / propensity`. An effect is the difference between two of them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints, means_by
-from kinrl.evaluation.controls import explained
+from kinrl.arrays import Bools, Floats, Ints, sums_by
+from kinrl.evaluation.controls import residuals_of
 from kinrl.evaluation.effects import Breakdown, Effect, Effects, Level, Line
-from kinrl.evaluation.jackknife import Jackknife, ratio
+from kinrl.evaluation.jackknife import Jackknife, ratio, replicated
 from kinrl.intervals import Interval
+from kinrl.logs import spill
 from kinrl.logs.codebook import Column
-from kinrl.logs.covariates import Covariate
+from kinrl.logs.covariates import MISSING_LABEL, Covariate
+from kinrl.logs.episodes import Episodes
 from kinrl.logs.labels import number_text
 from kinrl.logs.log import Log
 
@@ -22,7 +26,7 @@ MAX_LEVELS = 12
 """Of a moderator, of groups and of lags: the commonest labels, or evenly spread lags."""
 
 _FEW_VALUES = 8
-_ROUNDING = 1e-9
+_ROUNDING, _NEGLIGIBLE = 1e-9, 1e-12
 
 
 def effects_of(log: Log, lags: int = 0, groups: Covariate | None = None, *, intervals: bool = True) -> Effects | None:
@@ -75,19 +79,22 @@ class _Trial:
         episodes = log.episodes
         self.log, self.jackknife = log, Jackknife(episodes, intervals=intervals)
         # A certain action has nothing to be compared with.
-        self.used = episodes.available & (episodes.known_propensities < 1)
-        self.weights = self.used / episodes.known_propensities
-        taken = np.flatnonzero(np.bincount(episodes.actions[self.used])).tolist()
+        self.propensities = episodes.known_propensities
+        self.used = episodes.available & (self.propensities < 1)
+        taken = np.flatnonzero(self.jackknife.sums(lambda span: [self.used[span]])[0, 0].any(axis=1)).tolist()
         default = log.codebook.default_action
         self.reference = default if not taken or (log.has_default_action and default in taken) else taken[0]
         self.others = [action for action in taken if action != self.reference]
-        self.residuals = self._adjusted(episodes.rewards, self.used)
-        self.negligible = _ROUNDING * float(np.abs(episodes.rewards).max())
+        self.residuals = residuals_of(log, episodes.rewards, self.used)
+        self.negligible = _NEGLIGIBLE * float(max(episodes.rewards.max(), -episodes.rewards.min()))
 
     def means(self, values: Floats, levels: Ints | None = None, count: int = 1) -> _Means:
-        sums, weights = (self.jackknife.replicates(by, levels, count) for by in (self.weights * values, self.weights))
-        rows = self.jackknife.sums(self.used, levels, count)
-        return _Means(ratio(sums, weights), rows > 0, rows.sum(axis=-1))
+        def terms(span: slice) -> list[np.ndarray]:
+            weights = self.used[span] / self.propensities[span]
+            return [weights * values[span], weights, self.used[span]]
+
+        sums, weights, rows = self.jackknife.sums(terms, levels, count)
+        return _Means(ratio(replicated(sums), replicated(weights)), rows > 0, rows.sum(axis=-1))
 
     def contrast(self, means: _Means, action: int, level: int = 0, less: int | None = None) -> Interval:
         """The effect at a level, or how far it exceeds the effect at another."""
@@ -97,14 +104,13 @@ class _Trial:
         return self._interval(effects[level] - (0 if less is None else effects[less]), arms)
 
     def risk_ratios(self, means: _Means) -> dict[int, Interval]:
-        rewards = self.log.episodes.rewards
-        if (self.used & (np.minimum(np.abs(rewards), np.abs(rewards - 1)) > _ROUNDING)).any():
-            return {}
+        rewards, used = self.log.episodes.rewards, self.used
+        for span in spill.spans(len(used)):
+            if (used[span] & (np.abs(np.abs(rewards[span] - 0.5) - 0.5) > _ROUNDING)).any():
+                return {}
         # What was foreseeable is put back, since a ratio needs the risks themselves.
-        taken_out, rows = (
-            self.jackknife.replicates(by).sum(axis=(0, 1)) for by in (rewards - self.residuals, self.used)
-        )
-        risks = means.values[0] + ratio(taken_out, rows)
+        sums = self.jackknife.sums(lambda span: [used[span] * (rewards[span] - self.residuals[span]), used[span]])
+        risks = means.values[0] + ratio(*replicated(sums.sum(axis=(1, 2))))
         logs = np.log(np.where(risks > _ROUNDING, risks, np.nan))
         ratios = {}
         for action in self.others:
@@ -120,8 +126,9 @@ class _Trial:
         levels, labels = _levels(covariate, self.used)
         means, positions, lines = self.means(self.residuals, levels, len(labels)), None, {}
         if covariate.labels is None and len(labels) > 1:
-            positions = means_by(levels + 1, np.nan_to_num(covariate.values))[1:]
-            lines = self._lines(covariate.values, levels >= 0)
+            numbers = covariate.values
+            sums = self.jackknife.sums(lambda span: [numbers[span], self.used[span]], levels, len(labels))
+            positions, lines = ratio(*sums.sum(axis=(2, 3))), self._lines(numbers, levels >= 0)
         return {
             action: Breakdown(self._by_level(means, action, labels, positions), lines.get(action))
             for action in self.others
@@ -133,18 +140,13 @@ class _Trial:
         found: dict[int, tuple[Level, ...]] = dict.fromkeys(self.others, ())
         if not (last := min(lags, int(episodes.lengths.max()) - 1)):
             return found
-        remaining = episodes.per_row(episodes.lengths.astype(np.int32)) - episodes.steps
         for lag in np.unique(np.linspace(0, last, MAX_LEVELS).round()).astype(int).tolist():
-            later = np.where(remaining > lag, np.roll(episodes.rewards, -lag), 0)
-            # Where actions can end an episode, keeping only those that go on would select on their outcome.
-            kept = self.used & ((remaining > lag) | episodes.length_is_earned)
-            means = self.means(self._adjusted(later, kept), kept.astype(np.int8) - 1)
+            later, kept = _later(episodes, lag)
+            kept &= self.used
+            means = self.means(residuals_of(self.log, later, kept), kept.astype(np.int8) - 1)
             for action in self.others:
                 found[action] += self._by_level(means, action, [str(lag)], np.array([float(lag)]))
         return found
-
-    def _adjusted(self, values: Floats, used: Bools) -> Floats:
-        return values - explained(self.log, values, used)
 
     def _interval(self, replicates: Floats, arms: Bools) -> Interval:
         return self.jackknife.interval(np.where(np.abs(replicates) <= self.negligible, 0, replicates), arms)
@@ -165,14 +167,18 @@ class _Trial:
 
     def _lines(self, numbers: Floats, known: Bools) -> dict[int, Line]:
         first, last = float(numbers.min(where=known, initial=np.inf)), float(numbers.max(where=known, initial=-np.inf))
-        place, weights = np.where(known, (numbers - first) / (last - first), 0), self.weights * known
-        total = self.jackknife.replicates(weights)[0]
-        x, xx, y, xy = (
-            ratio(self.jackknife.replicates(weights * left * right)[0], total)
-            for left, right in ((place, 1), (place, place), (self.residuals, 1), (place, self.residuals))
-        )
+        if first >= last:
+            return {}
+
+        def terms(span: slice) -> list[np.ndarray]:
+            x, y = np.where(known[span], (numbers[span] - first) / (last - first), 0), self.residuals[span]
+            weights = known[span] / self.propensities[span]
+            return [weights * term for term in (1, x, x * x, y, x * y)]
+
+        sums = self.jackknife.sums(terms)[:, 0]
+        x, xx, y, xy = ratio(replicated(sums[1:]), replicated(sums[0]))
         rises = ratio(xy - x * y, np.where(xx - x * x > _ROUNDING * xx, xx - x * x, 0))
-        starts, present, lines = y - rises * x, self.jackknife.sums(known)[0] > 0, {}
+        starts, present, lines = y - rises * x, sums[0] > 0, {}
         for action in self.others:
             start, rise = (each[action] - each[self.reference] for each in (starts, rises))
             if np.isfinite(rise[0]):
@@ -182,25 +188,45 @@ class _Trial:
         return lines
 
 
+def _later(episodes: Episodes, lag: int) -> tuple[Floats, Bools]:
+    """The reward `lag` steps on, which is 0 past an episode's end; and the rows for which it counts."""
+
+    def within(span: slice) -> Bools:
+        return np.arange(span.start, span.stop) + lag < episodes.offsets[spill.owners(episodes.offsets, span) + 1]
+
+    def rewards(span: slice) -> Floats:
+        return reached[span] * episodes.rewards.take(np.arange(span.start, span.stop) + lag, mode="clip")
+
+    reached = spill.computed(episodes.rows, bool, within)
+    # Where actions can end an episode, keeping only those that go on would select on their outcome.
+    return spill.computed(episodes.rows, float, rewards), reached | episodes.length_is_earned
+
+
 def _levels(covariate: Covariate, used: Bools) -> tuple[Ints, list[str]]:
     """Each row's level, or -1, and the levels' labels."""
-    values = covariate.values
+    values, spans = covariate.values, list(spill.spans(len(used)))
+    level_of: Callable[[np.ndarray], Ints]
     if covariate.labels is not None:
-        counts = np.bincount(values[used & (values >= 0)], minlength=len(covariate.labels))
+        size = len(covariate.labels) + 1
+        counts = np.sum([sums_by(values[span] + 1, used[span], size)[1:] for span in spans], axis=0)
         kept = np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS])
-        places = np.full(len(counts) + 1, -1, np.int8)  # The spare last place serves the value -1.
+        places = np.full(size, -1)  # The spare last place serves the value -1.
         places[kept] = np.arange(len(kept))
-        return np.where(used, places[values], -1), [covariate.labels[code] for code in kept]
-    known = used & ~np.isnan(values)
-    numbers = values[known]
-    distinct = np.unique(numbers)
-    levels: Ints
-    if len(distinct) <= _FEW_VALUES:
-        levels, labels = distinct.searchsorted(values), [*map(number_text, distinct)]
+        level_of, labels = places.take, [covariate.labels[code] for code in kept]
     else:
-        column = Column.binned("", numbers, missing=False)
-        levels, labels = column.encode_numbers(values) - 1, [*map(str, column.labels)]
-    return np.where(known, levels.astype(np.int8), -1), labels
+        lowest = np.unique(np.concatenate([np.unique(values[span])[: _FEW_VALUES + 1] for span in spans]))
+        lowest = lowest[~np.isnan(lowest)]
+        if len(lowest) <= _FEW_VALUES:
+            edges, labels = lowest[1:], [*map(number_text, lowest)]
+        else:
+            column = Column.binned("", values, missing=False)
+            edges, labels = np.array(column.edges), [*map(str, column.labels)]
+        level_of = partial(edges.searchsorted, side="right")
+
+    def levels(span: slice) -> Ints:
+        return np.where(used[span] & ~np.isnan(values[span]), level_of(values[span]), -1)
+
+    return spill.computed(len(used), np.int8, levels), labels or [MISSING_LABEL]
 
 
 def _divided(interval: Interval, span: float) -> Interval:

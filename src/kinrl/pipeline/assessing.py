@@ -80,7 +80,7 @@ def held_out_groups(folds: Sequence[Fold], by_fold: Sequence[Trained], trained: 
     count = trained.partition.count
     if count == 1:
         return None
-    labels = np.full(folds[0].pieces.rows, -1, np.int32)
+    labels = np.full(len(folds[0].pieces), -1, np.int32)
     for fold, own in zip(folds, by_fold, strict=True):
         if own.partition.count == 1:
             continue
@@ -90,8 +90,8 @@ def held_out_groups(folds: Sequence[Fold], by_fold: Sequence[Trained], trained: 
             (np.ones(known.sum()), (own.partition.labels[known], final[known])), (len(own.choices), count)
         )
         matches = np.append(shared.argmax(axis=1), -1)  # The spare last place serves tasks that the fold never saw.
-        labels[fold.held_rows] = fold.pieces.per_row(matches[own.groups_of(fold.pieces.tasks)])[fold.held_rows]
-    return Covariate(labels, tuple(map(str, range(count))))
+        labels[fold.held] = matches[own.groups_of(fold.pieces.tasks[fold.held])]
+    return Covariate(folds[0].pieces.per_row(labels), tuple(map(str, range(count))))
 
 
 def value_of(policy: Named, log: Log, settings: Settings, rng: np.random.Generator) -> Value:

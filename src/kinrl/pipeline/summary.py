@@ -23,7 +23,7 @@ RIVALS = {
 
 OUTCOMES = {"better": "better", "worse": "worse", "unclear": "no clear difference"}
 Quote = Callable[[str], str]
-_ACTIONS_TOLD = 5
+_ACTIONS_TOLD, _HOPELESS = 5, 100
 
 
 def summary_of(result: Result) -> dict[str, Any]:
@@ -81,6 +81,8 @@ def outlook(value: Value) -> str:
     """Empty unless more episodes would settle an unclear verdict."""
     if (more := value.more_episodes) is None:
         return ""
+    if more > _HOPELESS * value.episodes:
+        return f"A gain this small would take over {_HOPELESS} times as many episodes to settle."
     return f"If the gain is as it looks, about {float(f'{more:.1g}'):,.0f} more episodes would settle it."
 
 
@@ -112,7 +114,14 @@ def scope_sentence(result: Result) -> str:
     return f"These figures value the procedure: each episode scores a policy fitted without it.{net}"
 
 
+def acts_alike(value: Value) -> bool:
+    """Whether the policy and a rival could not be told apart on any held-out row."""
+    return value.per_decision == Interval(0, 0, 0) and value.gain.estimate == 0
+
+
 def personalising_sentence(name: str, value: Value) -> str:
+    if acts_alike(value):
+        return f"Against {RIVALS[name]}: no difference at all."
     outcome = OUTCOMES[value.verdict]
     return f"Against {RIVALS[name]}: {outcome}, {value.gain} an episode and {value.per_decision} a decision."
 
