@@ -40,7 +40,7 @@ def compiled(
         graph, slack = smallest_graph(policy, alphabet, episodes, discount, nodes, rng)
         graphs.append(graph)
         shortfall = trial.returns(policy) - trial.returns(graph)
-        if shortfall.mean() <= 2 * (slack + shortfall.std() / np.sqrt(len(shortfall))):
+        if shortfall.mean() <= slack + 2 * shortfall.std() / np.sqrt(len(shortfall)):
             return graph
     if nodes is None:
         return policy

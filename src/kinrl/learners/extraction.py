@@ -22,9 +22,9 @@ _RUNS, _STEPS, _EXPLORE = 64, 30, 0.03
 _SAME_BELIEF, _UNLIKELY = 0.02, 1e-6
 _PRECISION, _FREE = 3e-5, 3e-4
 _FIRST_NODES = 32, 80
-_SLACK = 0.005
-"""The share of its gain over the best constant action that a policy may lose."""
-_HOPELESS = 4
+_SLACK = 0.004
+"""The share of its gain over the best constant action that a policy may lose for each halving of its nodes."""
+_HOPELESS = 6
 _TRIES, _DELAY_COST = 4, 10
 
 
@@ -47,7 +47,7 @@ def smallest_graph(
     limit: int | None,
     rng: np.random.Generator,
 ) -> tuple[Graph, float]:
-    """The smallest graph found that loses next to nothing, or the best within `limit`; and the loss that was allowed."""
+    """The smallest graph found that loses next to nothing, or the best within `limit`; and the loss allowed."""
     bench = _Bench(policy, alphabet, episodes, discount)
     most = max(int(np.clip(3 * policy.models[0].states, *_FIRST_NODES)), limit or 0)
     floor, top, allowed = bench.best_constant(), -np.inf, []
@@ -58,8 +58,8 @@ def smallest_graph(
             allowed.append(draft)
         if len(allowed) > 1 and max(each.worth for each in allowed[-2:]) < top - _HOPELESS * slack:
             break
-    enough = min(top - slack, max(draft.worth for draft in allowed))
-    return bench.graph([draft for draft in allowed if draft.worth >= enough][-1]), slack * bench.scale
+    best = max(allowed, key=lambda draft: draft.worth - slack * np.log2(len(draft.actions)))
+    return bench.graph(best), min(top - best.worth + slack, _HOPELESS * slack) * bench.scale
 
 
 class _Bench:

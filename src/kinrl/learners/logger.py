@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from kinrl.arrays import Bools
+from kinrl.arrays import Bools, Floats
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
 
@@ -30,6 +30,12 @@ def favoured(episodes: Episodes) -> Bools:
     if episodes.propensities is None:
         return episodes.available
     return episodes.available & (episodes.propensities > (1 + _ROUNDING) / episodes.action_count)
+
+
+def agreement(episodes: Episodes, probabilities: Floats) -> float:
+    """The share of the logger's favoured actions that a policy with these `[rows, actions]` would take too."""
+    rows = np.flatnonzero(favoured(episodes))
+    return float(probabilities[rows, episodes.actions[rows]].sum() / max(len(rows), 1))
 
 
 def skill(episodes: Episodes, discount: float) -> float:

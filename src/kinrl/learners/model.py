@@ -11,6 +11,7 @@ from kinrl.kernels import passes
 from kinrl.kernels.blocks import Block, make_blocks
 from kinrl.kernels.tables import Table
 from kinrl.learners import logger
+from kinrl.learners.cues import remembered_states
 from kinrl.learners.em import climb
 from kinrl.learners.rewards import MAX_EXACT_REWARDS
 from kinrl.logs.episodes import NO_NEWS, Episodes, offsets_of
@@ -133,9 +134,34 @@ class ModelData:
         by_row = np.mean([np.exp(passes.log_likelihoods(table, self.batches)) for table in blind], axis=0)
         return self.episodes.per_episode(np.log(by_row)) * self.episodes.episode_weights
 
+    @lazy
+    def _symbols(self) -> Ints:
+        return Alphabet.seen_in(self.episodes).symbols(self.episodes.observations)
+
+    @lazy
+    def _cued(self) -> Ints | None:
+        return remembered_states(self.episodes, self._symbols, self.factors[:, -1])
+
+    def _labelled(self, labels: Ints, states: int, rng: np.random.Generator) -> Table:
+        """The model in which each row's state is its label. Spare states split the labels at random."""
+        episodes, kinds = self.episodes, labels.max() + 1
+        hidden = labels + kinds * rng.integers((states - labels - 1) // kinds + 1)
+        start, transition = np.zeros((1, states)), np.zeros((self.scheme.action_count + 1, states, states))
+        emission, followed = np.tile(self.typical[:, None], states), episodes.followed
+        np.add.at(start[0], hidden[episodes.firsts], 1)
+        np.add.at(transition, (episodes.moves[followed], hidden[followed], hidden[followed + 1]), 1)
+        np.add.at(emission, (self.factors, hidden[:, None]), 1)
+        return self._normalized(start + 1 / states, transition + 1 / states, emission)
+
+    def _normalized(self, start: Floats, transition: Floats, emission: Floats) -> Table:
+        blank = Table.of(start, transition, np.ones_like(emission))
+        return blank.maximized(Table.of(start, transition, emission).values, self.scheme.groups)
+
     def _seeded(self, states: int, rng: np.random.Generator) -> Table:
         """Start each state on one logged row, so that every kind of observation has a state if there is room."""
-        symbols = Alphabet.seen_in(self.episodes).symbols(self.episodes.observations)
+        if self._cued is not None and self._cued.max() < states:
+            return self._labelled(self._cued, states, rng)
+        symbols = self._symbols
         counts = np.bincount(symbols)
         order = rng.permutation(self.episodes.rows)[: 200 * states]
         order = order[np.argsort(symbols[order], kind="stable")]
@@ -147,9 +173,7 @@ class ModelData:
         emission[self.factors[rows, -2:].T, np.arange(states)] += 1
         transition = rng.gamma(1, size=(self.scheme.action_count + 1, states, states))
         transition += 0.2 * states * np.eye(states)
-        counts_table = Table.of(np.ones((1, states)), transition, emission)
-        blank = Table.of(counts_table.start, transition, np.ones_like(emission))
-        return blank.maximized(counts_table.values, self.scheme.groups)
+        return self._normalized(np.ones((1, states)), transition, emission)
 
     def fit(self, states: int, rng: np.random.Generator) -> Table:
         """Noisy steps on small batches find the structure; a few on everything then settle the numbers."""

@@ -14,7 +14,7 @@ from kinrl.policies.alphabet import Alphabet
 _LADDER = (1, 2, 4, 8, 16, 32, 64)
 _ALWAYS_TRIED = 16  # Below this, likelihood can stand still and then leap.
 _STRAGGLER = 0.02
-_TABLE_SYMBOLS = 24
+_TABLE_SYMBOLS, _UNFAMILIAR = 24, 0.05
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def choose_size(known: ModelData, unseen: ModelData, rng: np.random.Generator) -
 def is_tabular(known: ModelData, unseen: ModelData, sizing: Sizing) -> bool:
     """Whether observations are many, and the latest alone predicts unseen rows better than any model did."""
     alphabet = Alphabet.seen_in(known.episodes)
-    if len(alphabet) <= _TABLE_SYMBOLS:
+    if len(alphabet) <= _TABLE_SYMBOLS or (alphabet.symbols(unseen.episodes.observations) == 0).mean() > _UNFAMILIAR:
         return False
     likelihood = table_log_likelihood(
         known.episodes, known.factors[:, -2:], unseen.episodes, unseen.factors[:, -2:], alphabet

@@ -10,6 +10,7 @@ from kinrl.learners.candidates import Candidates, Recipe
 from kinrl.learners.capping import Capper
 from kinrl.learners.compiling import compiled
 from kinrl.learners.controller import ControllerData, maximum_value, reward_weights
+from kinrl.learners.logger import agreement
 from kinrl.learners.model import ModelData
 from kinrl.learners.variational import Posterior, variational_by_size
 from kinrl.logs.episodes import Episodes
@@ -23,6 +24,7 @@ from kinrl.policies.protocol import Policy
 
 _ENSEMBLE = 20
 _LARGE_MODEL = 48
+_STRAYING = 0.04
 
 
 def from_study(
@@ -51,7 +53,8 @@ def from_study(
     if capper and (capper.rates(policy) > capper.caps).any():
         winner = winner if winner.method == "model" else Recipe("model")
         policy = capper.priced(lambda prices: final.priced(winner, prices))
-    policy = compiled(policy, final.models, episodes, settings.planning_discount, settings.nodes, rng)
+    controller = compiled(policy, final.models, episodes, settings.planning_discount, settings.nodes, rng)
+    policy = controller if settings.nodes or caps else _faithful(controller, policy, winner, final)
     if isinstance(policy, Graph) and policy.nodes == 1 and policy.emission.max() == 1 and settings.method == "auto":
         winner = Recipe("constant", int(policy.emission.argmax()))
     learnt = final.curves.get(winner)
@@ -69,6 +72,21 @@ def from_study(
         tabular=study.tabular,
         constant=_best_constant(ranking, final, capper),
     )
+
+
+def _faithful(controller: Policy, policy: Policy, winner: Recipe, final: Candidates) -> Policy:
+    """A strong blend is there because the model is not to be trusted, so it alone cannot vouch for a controller.
+
+    The controller must also keep to the logger about as well as the policy did. A direct clone often does.
+    """
+    if controller is policy or winner.setting <= 1:
+        return controller
+    sample = final.episodes.sample(5000, final.rng)
+    least = agreement(sample, policy.replay(sample)) - _STRAYING
+    if agreement(sample, controller.replay(sample)) >= least:
+        return controller
+    clone = final[Recipe("cloned")]
+    return clone if agreement(sample, clone.replay(sample)) >= least else policy
 
 
 def _best_constant(ranking: Ranking, final: Candidates, capper: Capper | None) -> Floats | None:

@@ -29,7 +29,7 @@ _POWERS = (0.0, 0.3, 0.6)
 _RUNS, _STEPS = 120, 45
 _REPLAY_ROWS = 2000
 _BONUS, _BONUS_ROWS, _BONUS_DECAY = 3.0, 100, 0.7
-_NOISE_ALLOWED = 0.7
+_ERRORS_ALLOWED = {"constant": 0.45, "pool": 0.7, "table": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,9 @@ class Shared:
 
     @classmethod
     def of(cls, episodes: Episodes, settings: Settings) -> "Shared":
-        trust = 0 if logger.is_blind(episodes) else ndtr(logger.skill(episodes, settings.planning_discount) - 0.3)
-        return cls(settings, Scheme.of(episodes), float(trust))
+        informed = settings.imitate and not logger.is_blind(episodes)
+        trust = ndtr(logger.skill(episodes, settings.planning_discount) - 0.3) if informed else 0
+        return cls(settings, Scheme.of(episodes, with_logger=informed), float(trust))
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,14 +130,24 @@ class Study:
         (first, first_replays), (second, second_replays) = spread(judged, (0, 1))
         worths, replays = (first + second) / 2, np.concatenate([second_replays, first_replays], axis=1)
         scores = worths + self._bonus(replays) * np.ptp(worths)
-        best = int(scores.argmax())
-        for method in ("constant", "pool") if self.shared.settings.method == "auto" else ("pool",):
-            simpler = [place for place, recipe in enumerate(recipes) if recipe.method == method]
-            rival = max(simpler, key=scores.__getitem__, default=best)
-            if scores[rival] >= scores.max() - self._noise(replays[rival], replays[scores.argmax()]):
+        best = top = int(scores.argmax())
+        for method in self._preferred():
+            rival = max(
+                (place for place, recipe in enumerate(recipes) if recipe.method == method),
+                key=scores.__getitem__,
+                default=best,
+            )
+            if scores[rival] >= scores[top] - _ERRORS_ALLOWED[method] * self._noise(replays[rival], replays[top]):
                 best = rival
         self.winner = recipes[best]
         return Ranking(recipes[best], dict(zip(recipes, worths.tolist(), strict=True)))
+
+    def _preferred(self) -> list[str]:
+        """The methods that win a near tie, the last most of all."""
+        if self.tabular:
+            # A table's edges are already shrunk, while counts from half the rows judge it only roughly.
+            return ["table", "pool"]
+        return ["constant", "pool"] if self.shared.settings.method == "auto" else ["pool"]
 
     def finalists(self) -> list[Policy]:
         """Each half's version of the winner of `rank`."""
@@ -157,7 +168,7 @@ class Study:
             self.shared.settings.planning_discount**episodes.steps * (episodes.steps < _STEPS)
         ).mean()
         error = self._residual_spread * steps * np.sqrt(disagreement * episodes.action_count / episodes.rows)
-        return float(_NOISE_ALLOWED * max(0, 1 - 1.5 * self.shared.trust) * error)
+        return float(max(0, 1 - 1.5 * self.shared.trust) * error)
 
     @lazy
     def _residual_spread(self) -> float:

@@ -34,6 +34,7 @@ class Settings:
     observe_time: bool | None = None
     cost: Mapping[str, float] = field(default_factory=dict)
     max_rate: Mapping[str, float] = field(default_factory=dict)
+    imitate: bool = True
     greedy: bool = True
     inner_iterations: int = 1
     vb_scale: float = 1.0

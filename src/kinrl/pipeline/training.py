@@ -69,6 +69,7 @@ def train(
     elif settings.sharing == "none":
         partition = Partition.certain(np.arange(len(tasks)))
     else:
+        evidence = evidence if settings.imitate else replace(evidence, habits=None)
         start, skilled = earlier.trained.groups_of(tasks) if earlier else None, trainer.shared.trust > _SKILLED
         partition, evidence = group_by_counts(evidence, episodes.action_count, rng, skilled=skilled, start=start)
         partition = trainer.merged(partition)
