@@ -1,7 +1,7 @@
 """95% intervals."""
 
 from dataclasses import asdict, dataclass
-from math import sqrt
+from math import hypot, sqrt
 from typing import Literal
 
 from scipy.special import stdtrit
@@ -38,9 +38,19 @@ class Interval:
         """Half the width, or 0 where there are no limits."""
         return 0.0 if self.low is None or self.high is None else (self.high - self.low) / 2
 
-    def moved_to(self, estimate: float, margin: float | None = None) -> "Interval":
-        margin = self.margin if margin is None else margin
-        return Interval(float(estimate), float(estimate - margin), float(estimate + margin))
+    def moved_to(self, estimate: float, widened_by: float = 0.0) -> "Interval":
+        """The same shape about another estimate, with an independent margin added in quadrature."""
+        if self.low is None or self.high is None:
+            return Interval(float(estimate))
+        below, above = (hypot(limit - self.estimate, widened_by) for limit in (self.low, self.high))
+        return Interval(float(estimate), float(estimate - below), float(estimate + above))
+
+    def stretched(self, factor: float) -> "Interval":
+        if self.low is None or self.high is None:
+            return self
+        return Interval(
+            self.estimate, *(self.estimate + factor * (limit - self.estimate) for limit in (self.low, self.high))
+        )
 
     @property
     def verdict(self) -> Verdict:

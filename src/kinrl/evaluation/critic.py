@@ -56,7 +56,7 @@ class Critic:
             _features(self.model, episodes, chances, self.split),
             episodes.steps.clip(max=len(self.weights) - 1),
         )
-        weights = self.weights.astype(np.float32)
+        weights = self.weights
         by_move = np.column_stack(
             [np.einsum("rf,rf->r", features, weights[steps, move]) for move in range(weights.shape[1])]
         )

@@ -14,7 +14,6 @@ from kinrl.evaluation.tabular import Tabular
 from kinrl.intervals import Interval
 from kinrl.learners.model import ModelData, Scheme
 from kinrl.learners.rewards import standardized
-from kinrl.learners.sizing import fit_several
 from kinrl.logs.episodes import Episodes
 from kinrl.pipeline.results import Choice
 from kinrl.pipeline.splits import LONGEST_PIECE
@@ -22,99 +21,112 @@ from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.model import Model
 from kinrl.policies.protocol import Policy
 
-_RESAMPLES = 4
+_RESAMPLES = 3
+_RUN_STEPS, _MAX_STEPS = 8_000, 200
 _DISTRUST = 0.5
-_RUN_STEPS, _MAX_STEPS = 10_000, 200
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
     values: Floats
-    """`[resamples]`: the policy's value in the model of each resample of the episodes."""
+    """`[resamples]`: the policy's value in the model of each resample of the held-out episodes."""
     logged: Floats
     """`[resamples]`: what the logger earned in each."""
     check: float
-    """The policy's value by fitted Q evaluation, which does not share the models' biases."""
+    """Its value by fitted Q evaluation, which does not share the models' biases."""
+    hope: float
+    """Its value in a model of the episodes that it learnt from."""
 
     def over_logger(self) -> "Forecast":
-        return Forecast(self.values - self.logged, self.logged, self.check - self.logged.mean())
+        level = self.logged.mean()
+        return Forecast(self.values - self.logged, self.logged, self.check - level, self.hope - level)
 
     def over(self, other: "Forecast") -> "Forecast":
-        return Forecast(self.values - other.values, other.values, self.check - other.check)
+        return Forecast(self.values - other.values, other.values, self.check - other.check, self.hope - other.hope)
 
 
 class Forecaster:
-    """One group's held-out episodes in one fold. Its models are fitted when first needed."""
+    """One group's episodes in one fold. Its models are fitted when first needed."""
 
     def __init__(
-        self, episodes: Episodes, choice: Choice, discounts: Floats, returns: Floats | None, seed: int
+        self, held: Episodes, known: Episodes, choice: Choice, discounts: Floats, earned: Floats | None, seed: int
     ) -> None:
-        """`returns` are what the logger earned in each episode, or None if these are only blocks of time."""
-        self.logged, self.choice, self.returns, self.seed = episodes, choice, returns, seed
-        self.episodes, self.unit = standardized(episodes)
+        """`earned` is the logger's return in each held-out episode, or None if these are only blocks of time."""
+        self.held, self.known, self.choice, self.earned, self.seed = held, known, choice, earned, seed
         # Past so many steps, a model has settled, and the later half of them stands for all the rest.
         self.discounts = discounts[:_MAX_STEPS].copy()
         self.discounts[_MAX_STEPS // 2 :] += discounts[_MAX_STEPS:].sum() / (_MAX_STEPS // 2)
 
     def forecast(self, policy: Policy) -> Forecast:
-        episodes, discounts = self.episodes, self.discounts
-        probabilities, firsts = policy.replay(episodes), episodes.observations[episodes.firsts]
-        values = []
-        for index, (resample, model) in enumerate(self._models):
-            rng = np.random.default_rng([self.seed, index])
-            if isinstance(model, Tabular):
-                values.append(model.value(model.habits(episodes, probabilities), firsts, discounts))
-            else:
-                starts = rng.choice(
-                    firsts, _RUN_STEPS // min(len(discounts), 50), p=normalized(resample.episode_weights)
-                )
-                values.append(returns(model, policy, starts, discounts, rng).mean())
-        check = float(np.mean(values))
+        rng, held = np.random.default_rng(self.seed), self.held
+        values = np.array([world.value(policy, self.discounts, rng) for world in self._resampled])
+        hope = self._familiar.value(policy, self.discounts, rng) if len(self.known) else values.mean()
+        check = values.mean()
         if self.choice.model and not self.choice.tabular:
-            chances = move_chances(episodes, probabilities)
+            chances = move_chances(held, policy.replay(held))
             check = (
-                Critic.fit(self.choice.model, episodes, chances, discounts)
-                .guesses(episodes, chances)[1][episodes.firsts]
+                Critic.fit(self.choice.model, held, chances, self.discounts)
+                .guesses(held, chances)[1][held.firsts]
                 .mean()
             )
-        logged, removed = np.array([self._earned(resample) for resample, _ in self._models]).T
-        return Forecast(self.unit * np.array(values) + removed, logged, float(self.unit * check + removed.mean()))
+        return Forecast(values, np.array([self._logged(world.logged) for world in self._resampled]), float(check), hope)
 
-    def _earned(self, resample: Episodes) -> tuple[float, float]:
-        """What the logger earned, and the part of it that standardising took out of any policy's rewards."""
-        logged, weights, mass = self.logged, resample.row_weights, self.discounts.sum()
-        removed = mass * np.average(logged.rewards - self.unit * resample.rewards, weights=weights)
-        if self.returns is None:
-            return mass * np.average(logged.rewards, weights=weights), removed
-        return float(np.average(self.returns, weights=resample.weights)), removed
+    def _logged(self, resample: Episodes) -> float:
+        if self.earned is None:
+            return float(self.discounts.sum() * np.average(resample.rewards, weights=resample.row_weights))
+        return float(np.average(self.earned, weights=resample.weights))
 
     @lazy
-    def _models(self) -> list[tuple[Episodes, Model | Tabular]]:
+    def _resampled(self) -> list["_World"]:
         """Rubin's Bayesian bootstrap, of tasks where they are many."""
-        rng, episodes = np.random.default_rng(self.seed), self.episodes
-        units = numbered(episodes.tasks)
-        units = units if units.max() + 1 >= MANY_TASKS else np.arange(len(episodes))
-        scheme = Scheme.of(episodes)
-        found: list[tuple[Episodes, Model | Tabular]] = []
-        for _ in range(_RESAMPLES):
-            weights = rng.exponential(size=units.max() + 1)[units]
-            resample = replace(episodes, weights=weights / weights.mean())
-            if self.choice.tabular:
-                found.append((resample, Tabular.of(resample, Alphabet.seen_in(episodes))))
-            else:
-                data = ModelData(resample.chopped(LONGEST_PIECE), scheme)
-                found.append((resample, data.model(fit_several(data, self.choice.states, 1, rng)[0])))
-        return found
+        rng, units = np.random.default_rng(self.seed), numbered(self.held.tasks)
+        units = units if units.max() + 1 >= MANY_TASKS else np.arange(len(units))
+        draws = rng.exponential(size=(_RESAMPLES, units.max() + 1))[:, units]
+        return [_World(replace(self.held, weights=weights / weights.mean()), self.choice, rng) for weights in draws]
+
+    @lazy
+    def _familiar(self) -> "_World":
+        return _World(self.known, self.choice, np.random.default_rng(self.seed))
+
+
+class _World:
+    """A model of some episodes, of the kind and size that the group's own was, which answers in the log's units."""
+
+    def __init__(self, logged: Episodes, choice: Choice, rng: np.random.Generator) -> None:
+        self.logged = logged
+        self.model: Model | Tabular
+        episodes, self.unit = standardized(logged)
+        self.level = float(np.average(logged.rewards - self.unit * episodes.rewards, weights=logged.row_weights))
+        if choice.tabular:
+            self.model = Tabular.of(episodes, Alphabet.seen_in(episodes))
+        else:
+            data = ModelData(episodes.chopped(LONGEST_PIECE), Scheme.of(episodes))
+            self.model = data.model(data.fit(choice.states, rng))
+
+    def value(self, policy: Policy, discounts: Floats, rng: np.random.Generator) -> float:
+        logged, model = self.logged, self.model
+        firsts = logged.observations[logged.firsts]
+        if isinstance(model, Tabular):
+            value = model.value(model.habits(logged, policy.replay(logged)), firsts, discounts)
+        else:
+            starts = rng.choice(firsts, _RUN_STEPS // min(len(discounts), 50), p=normalized(logged.episode_weights))
+            value = returns(model, policy, starts, discounts, rng).mean()
+        return float(self.unit * value + self.level * discounts.sum())
 
 
 def pooled(forecasts: Sequence[Forecast], shares: Floats, folds: Ints) -> Interval:
-    """The weighted mean of `values`, widened by how far resamples, folds and the two kinds of estimate disagree."""
-    shares = shares / shares.sum()
+    """The weighted mean of `values`, widened by how far resamples, folds and the two kinds of estimate disagree.
+
+    A model of few episodes blurs what a good policy relies on, and so undervalues it, while the model that it learnt
+    in flatters it. The interval therefore reaches part of the way towards the second.
+    """
+    shares, folds = shares / shares.sum(), numbered(folds)
     values = np.array([forecast.values for forecast in forecasts])
-    means, checks = values.mean(axis=1), np.array([forecast.check for forecast in forecasts])
+    means, (checks, hopes) = values.mean(axis=1), np.array([(each.check, each.hope) for each in forecasts]).T
     resampling = shares**2 @ values.var(axis=1, ddof=1) * (1 + 1 / _RESAMPLES)
-    folds = numbered(folds)
     by_fold = np.bincount(folds, shares * means) / np.bincount(folds, shares)
     between = by_fold.var(ddof=1) / len(by_fold) if len(by_fold) > 1 else 0.0
     error = np.sqrt(max(resampling, between) + (_DISTRUST * shares @ (means - checks)) ** 2)
-    return Interval.around(shares @ means, error, len(by_fold) * (_RESAMPLES - 1))
+    estimate, reach = float(shares @ means), _DISTRUST * float(shares @ (hopes - means))
+    margin = Interval.around(estimate, error, len(by_fold) * _RESAMPLES).margin
+    return Interval(estimate, estimate - margin + min(reach, 0), estimate + margin + max(reach, 0))

@@ -24,7 +24,7 @@ from kinrl.policies.protocol import Policy
 _CHUNK_ROWS, _CRITIC_ROWS, _FORECAST_ROWS = 100_000, 30_000, 60_000
 _CRITIC_STEPS = 2000
 _LEAST_ROWS, _LEAST_MODEL_ROWS = 30, 300
-_UNTRIED = 0.01
+_UNTRIED, _UNSEEN = 0.01, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,8 @@ class Scored:
     """What one policy does on every held-out row."""
 
     def __init__(self, rows: int, actions: int) -> None:
-        self.ratios, self.taken, self.expected, self.gains = np.zeros((4, rows), np.float32)
+        self.ratios = np.zeros(rows, np.float32)
+        self.taken, self.expected, self.gains = np.zeros((3, rows), np.float32 if rows > _CHUNK_ROWS * 10 else float)
         self.uses: list[Floats] = [np.zeros(actions)]
 
 
@@ -120,9 +121,9 @@ class Valuer:
     def forecasters(self) -> list[Forecaster]:
         rng, found = np.random.default_rng(self.seed), []
         for part in self.parts:
-            held = part.sample(held=True, rows=_FORECAST_ROWS, rng=rng)
+            held, known = (part.sample(held=side, rows=_FORECAST_ROWS, rng=rng) for side in (True, False))
             returns = discounted(held, held.rewards, self.discounts) if part.fold.whole else None
-            found.append(Forecaster(held, part.choice, self.recorded, returns, int(rng.integers(2**32))))
+            found.append(Forecaster(held, known, part.choice, self.recorded, returns, int(rng.integers(2**32))))
         return found
 
     def _score(self, scored: Scored, part: Part, policy: Policy, rng: np.random.Generator) -> None:
@@ -168,11 +169,10 @@ class Assessment:
             rival = Weighted(episodes, against.scored.ratios[rows], valuer.discounts)
             other = rival.doubly_robust(against.scored.taken[rows], against.scored.expected[rows])
             alive, gains = alive and rival.alive, gains - against.scored.gains[rows]
-        policy, logger, gain = (
-            units.mean(robust),
-            units.mean(other),
-            units.mean(robust - other, negligible=negligible),
-        )
+        # With few episodes that count, the rare ones that would widen the interval have often not been seen.
+        stretch = 1 + _UNSEEN * (1 / max(weighted.effective_episodes, 1) - 1 / len(episodes))
+        policy, logger = units.mean(robust).stretched(stretch), units.mean(other)
+        gain = units.mean(robust - other, negligible=negligible).stretched(stretch)
         estimators = [units.mean(weighted.importance()), units.around(*weighted.self_normalized()), policy]
         by_model = not alive and episodes.rows >= _LEAST_MODEL_ROWS and valuer.horizon > 1
         if by_model:
@@ -233,11 +233,7 @@ class Assessment:
         gain = mean([forecast.over_logger() for forecast in self._forecasts])
         if parts[0].fold.whole:
             return policy, logger, gain.moved_to(policy.estimate - logger.estimate)
-        return (
-            policy.moved_to(logger.estimate + gain.estimate, max(policy.margin, np.hypot(gain.margin, logger.margin))),
-            logger,
-            gain,
-        )
+        return gain.moved_to(logger.estimate + gain.estimate, logger.margin), logger, gain
 
     def _untried(self) -> list[str]:
         episodes, uses = self.valuer.log.episodes, np.sum(self.scored.uses, axis=0)
