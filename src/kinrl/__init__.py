@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from kinrl.errors import InputError
 
 if TYPE_CHECKING:
-    from kinrl import transfer, worlds
+    from kinrl import aspects, report, transfer, worlds
+    from kinrl.api.exploring import explore
     from kinrl.api.fitted import Fitted, load
     from kinrl.api.fitting import evaluate, fit
     from kinrl.evaluation.value import Value
@@ -22,10 +23,13 @@ __all__ = [
     "Interval",
     "Log",
     "Value",
+    "aspects",
     "evaluate",
+    "explore",
     "fit",
     "load",
     "read_log",
+    "report",
     "transfer",
     "worlds",
 ]
@@ -38,6 +42,7 @@ _HOMES = {
     "Log": "logs.log",
     "Value": "evaluation.value",
     "evaluate": "api.fitting",
+    "explore": "api.exploring",
     "fit": "api.fitting",
     "load": "api.fitted",
     "read_log": "logs.reading",

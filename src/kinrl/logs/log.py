@@ -136,10 +136,10 @@ class Log:
         return to_frame(self)
 
     def write(self, path: PathLike) -> None:
-        """Save `to_frame()` as CSV, TSV, JSON Lines or Parquet, by the path's suffix."""
-        from kinrl.logs.writing import write
+        """Save `to_frame()` as CSV, TSV, JSON Lines, Parquet or `.xlsx`, by the path's suffix."""
+        from kinrl.logs.writing import write_table
 
-        write(self, path)
+        write_table(self.to_frame(), path)
 
     def to_arrays(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A header that can be stored as JSON, and plain arrays whose names are identifiers."""

@@ -18,6 +18,7 @@ _WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
     ".csv": pl.DataFrame.write_csv,
     ".tsv": lambda frame, path: frame.write_csv(path, separator="\t"),
     ".jsonl": pl.DataFrame.write_ndjson,
+    ".xlsx": lambda frame, path: _write_workbook(frame, path),
     ".parquet": pl.DataFrame.write_parquet,
 }
 _UNKNOWN = "(not seen in training)"
@@ -54,13 +55,23 @@ def to_frame(log: "Log") -> pl.DataFrame:
     return pl.DataFrame(columns, nan_to_null=True)
 
 
-def write(log: "Log", path: PathLike) -> None:
+def looks_like_formulas(frame: pl.DataFrame) -> bool:
+    return any(column.str.contains(r"^([=@]|[-+].*[^\d.])").any() for column in frame.select(pl.col(pl.String)))
+
+
+def write_table(frame: pl.DataFrame, path: PathLike) -> None:
     writer = _WRITERS.get(Path(path).suffix.lower())
     if writer is None:
-        raise InputError(f"Cannot write a log as {path}. End its name with one of {', '.join(_WRITERS)}.")
-    frame = to_frame(log)
+        raise InputError(f"Cannot write a table as {path}. End its name with one of {', '.join(_WRITERS)}.")
     with replacing(path) as scratch:
         writer(frame, scratch)
+
+
+def _write_workbook(frame: pl.DataFrame, path: Path) -> None:
+    from xlsxwriter import Workbook
+
+    with Workbook(path, {"strings_to_formulas": False, "strings_to_urls": False}) as workbook:
+        frame.write_excel(workbook)
 
 
 def _observations(log: "Log") -> dict[str, pl.Series | np.ndarray]:
