@@ -1,8 +1,10 @@
 """Small logs for tests."""
 
 import numpy as np
+import polars as pl
 
 from kinrl.logs.episodes import Episodes, offsets_of
+from kinrl.worlds import Pomdp
 
 
 def episodes_of(lengths, actions, rewards, *, observations=None, propensities=None, action_count=2, **others):
@@ -36,4 +38,48 @@ def random_episodes(rng, lengths, *, actions=2, symbols=2, columns=1, unavailabl
         propensities=np.where(available, 1 / actions, 1),
         action_count=actions,
         available=available,
+    )
+
+
+def contexts_frame(rng, payoffs, episodes=150, baselines=None, noise=0.5):
+    """One-step episodes of each task, whose mean reward is `payoffs[task][context][action]`."""
+    frames = []
+    for place, (task, table) in enumerate(payoffs.items()):
+        contexts, actions = rng.integers(len(table), size=episodes), rng.integers(2, size=episodes)
+        rewards = (
+            np.array(table)[contexts, actions]
+            + noise * rng.normal(size=episodes)
+            + (baselines[place] if baselines else 0)
+        )
+        columns = {"task": task, "episode": range(episodes), "observation": np.array(["sun", "rain", "fog"])[contexts]}
+        frames.append(
+            pl.DataFrame(
+                columns | {"action": np.array(["walk", "ride"])[actions], "reward": rewards, "propensity": 0.5}
+            )
+        )
+    return pl.concat(frames)
+
+
+def trial_frame(rng, effect, people=120, decisions=30, **columns):
+    """One record a person, treated with probability 0.6. `effect(people, step, last action)` is what that adds."""
+    everyone, last, frames = np.arange(people), np.zeros(people), []
+    levels = rng.normal(size=people)
+    for step in range(decisions):
+        treated = (rng.random(people) < 0.6) * 1
+        rewards = levels + treated * effect(everyone, step, last) + 0.7 * rng.normal(size=people)
+        frames.append(pl.DataFrame({"task": everyone, "step": step, "action": treated, "reward": rewards, **columns}))
+        last = treated
+    return pl.concat(frames)
+
+
+def tiger(reward_sign=1):
+    heard = [[[0.85, 0.15], [0.15, 0.85]], *[np.full((2, 2), 0.5)] * 2]
+    return Pomdp.from_arrays(
+        np.array([0.5, 0.5]),
+        np.array([np.eye(2), *[np.full((2, 2), 0.5)] * 2]),
+        np.array(heard),
+        reward_sign * np.array([[-1.0, -1], [-100, 10], [10, -100]]),
+        0.95,
+        actions=("listen", "open-left", "open-right"),
+        observations=("hear-left", "hear-right"),
     )

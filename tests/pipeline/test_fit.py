@@ -1,0 +1,123 @@
+import numpy as np
+import polars as pl
+import pytest
+from samples import contexts_frame
+
+import kinrl
+from kinrl.pipeline import flow
+from kinrl.worlds.demo import demo_log
+
+LIKE, UNLIKE = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
+
+
+def two_kinds(seed=0, names="abcd", **options):
+    return contexts_frame(
+        np.random.default_rng(seed), dict(zip(names, [LIKE, LIKE, UNLIKE, UNLIKE], strict=False)), **options
+    )
+
+
+def test_any_number_of_jobs_saves_the_same_bytes(tmp_path):
+    log = demo_log().select(np.arange(0, 480, 2))
+    for jobs in (1, 3):
+        kinrl.fit(log, jobs=jobs, seed=5).save(tmp_path / str(jobs))
+    for name in ("summary.json", "policy.zip"):
+        assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "3" / name).read_bytes()
+
+
+def test_memorising_noise_earns_nothing_on_held_out_episodes():
+    rng = np.random.default_rng(0)
+    seen, actions = rng.integers(100, size=400), rng.integers(2, size=400)
+    frame = pl.DataFrame(
+        {"episode": range(400), "observation": seen, "action": actions, "reward": rng.normal(size=400)}
+    )
+    log = kinrl.read_log(frame, propensity=0.5, categorical="observation")
+    fitted = kinrl.fit(log, method="mv")
+    flattered = kinrl.evaluate(log, fitted)
+    assert flattered.importance.low > 0 > fitted.value.policy.low
+    assert fitted.value.verdict == "unclear"
+    assert "these very rows" in flattered.warnings[0]
+
+
+def test_a_holdout_is_never_learnt_from(monkeypatch):
+    learnt, train = [], flow.train
+    monkeypatch.setattr(flow, "train", lambda *given, **options: learnt.append(given[0]) or train(*given, **options))
+    fitted = kinrl.fit(two_kinds(), holdout=0.25)
+    assert ([len(episodes) for episodes in learnt], fitted.value.episodes) == ([450], 150)
+    assert fitted.summary["valued"] == "policy"
+    assert fitted.value.policy.low < 1 < fitted.value.policy.high
+
+
+def test_personalising_is_compared_with_simpler_rules():
+    summary = kinrl.fit(two_kinds(), baseline="always=walk").summary
+    assert {name: rival["verdict"] for name, rival in summary["versus"].items()} == dict.fromkeys(
+        ("constant", "pooled", "baseline"), "better"
+    )
+    assert [value["policy"]["estimate"] for value in summary["group_values"]] == pytest.approx([1, 1], abs=0.15)
+
+
+def test_a_fit_is_no_better_than_itself_as_baseline():
+    earlier = kinrl.fit(two_kinds(), folds=0)
+    assert kinrl.fit(two_kinds(1), baseline=earlier).summary["versus"]["baseline"]["verdict"] == "unclear"
+
+
+def test_an_update_adds_tasks_and_keeps_untouched_groups(tmp_path):
+    kinrl.fit(two_kinds(), folds=0).save(tmp_path)
+    fitted = kinrl.load(tmp_path)
+    untouched = fitted.policy("c")
+    fitted.update(two_kinds(1, names="ae"))
+    assert fitted.groups == [["a", "b", "e"], ["c", "d"]]
+    assert fitted.summary["episodes"] == 900
+    assert fitted.policy("c") is untouched
+
+
+def test_the_same_episodes_cannot_be_added_twice():
+    with pytest.raises(kinrl.InputError, match="only the new ones"):
+        kinrl.fit(two_kinds(), folds=0).update(two_kinds())
+
+
+@pytest.mark.parametrize("method", ["auto", "mv", "vb", "tempered", "model"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"action": ["a"], "reward": [1]},
+        {"action": ["a", "b"], "reward": [0, 0], "task": ["x", "y"]},
+        {"action": ["a"] * 40, "reward": range(40), "episode": np.arange(40) // 2},
+        {"action": [0, 1] * 20, "reward": [-1e100, 1e100] * 20, "episode": range(40), "done": True},
+        {"action": [0] * 39 + [1], "reward": range(40), "available": [False] * 39 + [True], "task": [0, 1] * 20},
+    ],
+    ids=["one row", "a row a task", "one action", "huge rewards", "hardly available"],
+)
+def test_degenerate_logs_still_give_a_result(columns, method, tmp_path):
+    kinrl.fit(pl.DataFrame(columns), method=method).save(tmp_path)
+    fitted = kinrl.load(tmp_path)
+    assert sum(fitted.agent().probabilities(None).values()) == pytest.approx(1)
+    assert np.isfinite(fitted.value.policy.estimate)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"discount": 1.5}, "--discount must be a number from 0 to 1"),
+        ({"discount": float("nan")}, "--discount"),
+        ({"nodes": 10**6}, "--nodes must be a whole number from 1 to 200"),
+        ({"method": "best"}, "--method must be one of"),
+        ({"folds": 1}, "--folds"),
+        ({"cost": {"fly": 1}}, "no action 'fly'"),
+        ({"max_rate": {"walk": 0.1, "ride": 0.1}}, "at least one action"),
+        ({"baseline": "nowhere"}, "no policy 'nowhere'"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(kinrl.InputError, match=message):
+        kinrl.fit(two_kinds(episodes=5), **options)
+
+
+def test_exploring_together_logs_its_propensities_and_learns():
+    corridors = {"left": kinrl.worlds.maze("G..."), "right": kinrl.worlds.maze("...G")}
+    envs, rounds = {name: kinrl.worlds.to_gymnasium(world) for name, world in corridors.items()}, []
+    fitted = kinrl.explore(envs, rounds=3, episodes=40, steps=30, floor=0.05, folds=0, after_round=rounds.append)
+    propensities = fitted._read_log().episodes.propensities
+    assert (len(rounds), fitted.summary["episodes"]) == (2, 240)
+    assert set(propensities.round(6)) == {0.05, 0.2, 0.8}
+    for name, env in envs.items():
+        assert kinrl.worlds.simulate_gymnasium(env, fitted.agent(name), episodes=100, steps=30).steps < 4.5

@@ -1,0 +1,145 @@
+"""Fitted policies, judged in the true world."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from samples import contexts_frame, tiger, trial_frame
+
+import kinrl
+from kinrl import worlds
+
+TIGER_OPTIMUM = 19.371368
+
+
+@pytest.fixture(scope="module")
+def tiger_log():
+    return worlds.collect(tiger(), episodes=1000, steps=40, seed=3)
+
+
+def test_tiger_gets_the_optimal_five_nodes_and_a_verdict_of_better(tiger_log):
+    fitted = kinrl.fit(tiger_log)
+    assert worlds.exact_value(tiger(), fitted.controller()) == pytest.approx(TIGER_OPTIMUM, abs=1e-3)
+    assert fitted.summary["tasks"]["all"]["nodes"] == 5
+    assert (fitted.value.verdict, fitted.value.basis) == ("better", "model")
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1e5, 0), (1, 1e4), (3, -500)])
+def test_the_units_of_reward_do_not_matter(tiger_log, scale, shift):
+    episodes = replace(tiger_log.episodes, rewards=scale * tiger_log.episodes.rewards + shift)
+    fitted = kinrl.fit(replace(tiger_log, episodes=episodes), folds=0)
+    assert worlds.exact_value(tiger(), fitted.controller()) == pytest.approx(TIGER_OPTIMUM, abs=1e-3)
+
+
+@pytest.mark.parametrize("nodes", [1, 3])
+def test_a_node_limit_is_kept(tiger_log, nodes):
+    assert kinrl.fit(tiger_log, nodes=nodes, folds=0).controller().nodes <= nodes
+
+
+def test_a_cost_at_every_step_makes_the_policy_hurry():
+    world = worlds.maze("...G")
+    log = worlds.collect(world, episodes=200, steps=60)
+    fitted = kinrl.fit(replace(log, episodes=replace(log.episodes, rewards=np.full(log.episodes.rows, -1.0))), folds=0)
+    assert worlds.simulate(world, fitted.policy(), episodes=500, steps=60).steps < 4
+
+
+@pytest.mark.parametrize(
+    ("goal", "least"), [(".... .#.# ...G", 0.72), ("G... .#.# ....", 0.6)], ids=["expert", "misled"]
+)
+def test_the_logger_is_followed_only_when_it_knows_better(goal, least):
+    world, expert = worlds.maze(".... .#.# ...G"), worlds.solve(worlds.maze(goal), beliefs=64)
+    log = worlds.collect(world, episodes=120, steps=100, expert=0.5, policies={"all": expert})
+    assert worlds.simulate(world, kinrl.fit(log, folds=0).policy(), episodes=2000, steps=15).value.estimate > least
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "mv"},
+        {"method": "mv", "inner_iterations": 3},
+        {"method": "vb", "vb_scale": 100},
+        {"method": "vb", "vb_scale": 100, "posterior": "mode"},
+        {"method": "vb", "vb_scale": 100, "posterior": "ensemble"},
+        {"method": "tempered"},
+        {"method": "model"},
+    ],
+    ids=str,
+)
+def test_every_method_learns_a_rule_for_each_context(options, tmp_path):
+    frame = contexts_frame(np.random.default_rng(0), {"all": [[1, 0], [0, 1]]}, episodes=400, noise=0)
+    kinrl.fit(frame, **options).save(tmp_path)
+    fitted = kinrl.load(tmp_path)
+    assert [fitted.agent().act(weather) for weather in ("sun", "rain")] == ["walk", "ride"]
+    assert (fitted.summary["tasks"]["all"]["method"], fitted.value.verdict) == (options["method"], "better")
+
+
+def test_many_columns_need_no_table_of_their_combinations():
+    rng = np.random.default_rng(0)
+    hidden, actions = rng.integers(2, size=(2, 4000))
+    clues = {f"clue{k}": np.where(rng.random(4000) < 0.6, hidden, rng.integers(5, size=4000)) for k in range(10)}
+    frame = pl.DataFrame(
+        {"episode": np.arange(4000) // 4, **clues, "action": actions, "reward": (actions == hidden) * 1}
+    )
+    fitted = kinrl.fit(kinrl.read_log(frame, observation=list(clues), propensity=0.5), folds=0)
+    for truth in (0, 1):
+        assert fitted.agent().act({name: truth if k % 2 else 4 for k, name in enumerate(clues)}) == str(truth)
+
+
+def test_hundreds_of_observed_states_get_a_table():
+    rng = np.random.default_rng(0)
+    best, states, actions = rng.integers(3, size=300), rng.integers(300, size=15_000), rng.integers(3, size=15_000)
+    frame = pl.DataFrame(
+        {"episode": range(15_000), "observation": states, "action": actions, "reward": (actions == best[states]) * 1}
+    )
+    fitted = kinrl.fit(kinrl.read_log(frame, categorical="observation", propensity=1 / 3), folds=0)
+    assert np.mean([fitted.agent().act(state) == str(best[state]) for state in range(300)]) > 0.98
+
+
+def fit_trial(effect, **options):
+    return kinrl.fit(
+        kinrl.read_log(trial_frame(np.random.default_rng(0), effect), treat_probability=0.6), folds=0, **options
+    )
+
+
+def habit(agent, steps=30):
+    return [int(agent.act(None)) for _ in range(steps)]
+
+
+def test_a_treatment_that_helps_everyone_gives_the_constant_rule():
+    fitted = fit_trial(lambda people, step, last: 0.4)
+    assert fitted.summary["tasks"]["0"] == {"group": 0, "method": "constant", "nodes": 1}
+    assert habit(fitted.agent("0")) == [1] * 30
+
+
+def test_a_treatment_that_tires_is_spaced_out():
+    assert habit(fit_trial(lambda people, step, last: 0.8 - 1.5 * last).agent("0"), 6) == [1, 0, 1, 0, 1, 0]
+
+
+def test_a_treatment_that_fades_into_harm_is_stopped():
+    actions = habit(fit_trial(lambda people, step, last: 1 - step / 15).agent("0"))
+    assert (actions[:6], actions[-6:]) == ([1] * 6, [0] * 6)
+
+
+def test_a_cost_above_the_benefit_stops_treatment():
+    assert habit(fit_trial(lambda people, step, last: 0.4, cost={"1": 0.8}).agent("0")) == [0] * 30
+
+
+def test_a_cap_keeps_the_action_where_it_helps_most():
+    frame = contexts_frame(np.random.default_rng(0), {"all": [[0, 2], [0, 0.5]]}, episodes=1500, noise=0.1)
+    fitted = kinrl.fit(frame, max_rate={"ride": 0.3}, folds=0)
+    sun, rain = (fitted.agent().probabilities(weather)["ride"] for weather in ("sun", "rain"))
+    assert (sun, rain) == pytest.approx((0.6, 0), abs=0.06)
+
+
+def test_an_observed_reward_can_be_the_only_clue():
+    rng = np.random.default_rng(0)
+    lucky, actions = rng.integers(2, size=300).repeat(6), rng.integers(2, size=1800)
+    frame = pl.DataFrame(
+        {"episode": np.arange(1800) // 6, "action": actions, "reward": (actions == lucky) * 1, "propensity": 0.5}
+    )
+    agent = kinrl.fit(frame, observe_reward=True, folds=0).agent()
+    for paying in "01":
+        agent.reset()
+        agent.reward(float(agent.act(None) == paying))
+        assert agent.act(None) == paying

@@ -1,0 +1,64 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+import kinrl
+
+SOURCE = Path(kinrl.__file__).parent
+LAYERS = [
+    {"cli"},
+    {"experiments"},
+    {"api"},
+    {"report", "aspects", "transfer"},
+    {"pipeline"},
+    {"sharing"},
+    {"learners"},
+    {"evaluation"},
+    {"worlds"},
+    {"policies"},
+    {"logs"},
+    {"kernels"},
+    {"arrays", "caching", "errors", "files", "intervals"},
+]
+DEPTHS = {package: depth for depth, layer in enumerate(LAYERS) for package in layer}
+MODULES = [path for path in SOURCE.rglob("*.py") if path.parent != SOURCE or not path.name.startswith("__")]
+
+
+def package_of(path):
+    return path.relative_to(SOURCE).parts[0].removesuffix(".py")
+
+
+def imported_packages(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for parts in ((prefix + alias.name).split(".") for alias in node.names):
+                if parts[0] == "kinrl":
+                    # The package's own names, such as `kinrl.fit`, come from `api`.
+                    yield parts[1] if parts[1:] and parts[1] in DEPTHS else "api"
+
+
+def test_imports_point_one_way():
+    upward = [
+        f"{path.relative_to(SOURCE)} imports {target}"
+        for path in MODULES
+        for target in imported_packages(path)
+        if target != package_of(path) and DEPTHS[target] < DEPTHS[package_of(path)] + (path.parent != SOURCE)
+    ]
+    assert not upward
+
+
+def test_only_the_command_prints():
+    printing = [
+        path
+        for path in MODULES
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Name) and node.id == "print" and package_of(path) != "cli"
+    ]
+    assert not printing
+
+
+@pytest.mark.parametrize("name", kinrl.__all__)
+def test_every_public_name_loads_and_is_documented(name):
+    assert getattr(kinrl, name).__doc__
