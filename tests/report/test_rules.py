@@ -11,6 +11,7 @@ from kinrl.policies.controller import Controller
 from kinrl.policies.graph import Graph
 from kinrl.policies.mixtures import Ensemble, exploring
 from kinrl.report import diagram
+from kinrl.report.patterns import patterns_of
 from kinrl.report.rules import rules_of
 from kinrl.report.runs import START
 from kinrl.report.samples import worked_episode
@@ -74,6 +75,16 @@ def test_a_rule_names_only_the_columns_that_matter():
     graph = Graph(alphabet, nodes, np.eye(2), np.tile(nodes[None, :, None], (3, 1, 2)))
     rules = rules_of(graph, episodes, replace(CODEBOOK, columns=(Column("day", ("Mon", "Tue")), NOISE)))
     assert table(rules.direct) == {(START, "noise: hum"): 0, (START, "noise: rattle"): 1}
+
+
+def test_patterns_are_few_and_give_every_case_its_own_outcome():
+    cases = np.random.default_rng(3).integers(3, size=(500, 4))
+    outcomes = np.where(cases[:, 1] == 0, 5, np.where(cases[:, 2] == 1, 6, cases[:, 0] % 2))
+    patterns = patterns_of(cases, outcomes)
+    assert ({1: 0}, {5: (cases[:, 1] == 0).sum()}) in patterns
+    assert sum(found.total() for _, found in patterns) == 500
+    for pattern, found in patterns:
+        assert set(outcomes[(cases[:, list(pattern)] == list(pattern.values())).all(axis=1)]) == set(found)
 
 
 def test_a_large_controller_is_drawn_as_a_connected_part():

@@ -17,7 +17,8 @@ from kinrl.report.style import MUTED, PALETTE, TINTS, printable, styled, width_o
 
 MAX_NODES, MAX_LINKS = 8, 18
 _NODE_FONT, _LINK_FONT = 9.0, 8.0
-_SHORT = 4
+_SHORT, _LINE = 4, 22
+_LABEL_SHARE, _MOST_GROWTH = 0.2, 1.6
 _ALONG = np.linspace(0, 1, 61)[:, None]
 _LABEL_PLACES = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.12)
 
@@ -54,7 +55,7 @@ def drawn(rules: Rules) -> tuple[tuple[Node, ...], list[Link]]:
 def controller(rules: Rules) -> Figure:
     nodes, links = drawn(rules)
     texts = {START: "start"} | {node.number: _node_text(node, rules) for node in nodes}
-    centres = _fan(list(texts)) if rules.direct else _ring(_ordered(list(texts), links))
+    centres = _fan(list(texts)) if rules.direct else _ring(_ordered(list(texts), links), links)
     boxes = {number: _Box.around(text, centres[number], _NODE_FONT, 7) for number, text in texts.items()}
     figure = Figure()
     figure.set_layout_engine("none")
@@ -70,8 +71,11 @@ def controller(rules: Rules) -> Figure:
         colour = MUTED if link.source == START else PALETTE[shades[link.source]]
         _arrow(axes, path, colour, 0.7 + 1.5 * np.sqrt(link.share / max(each.share for each in links)))
         text = _link_text(link)
-        taken.append(_label_box(text, path, link.source == link.target, taken, paths))
-        _write(axes, taken[-1].centre, text, _LINK_FONT, boxstyle="round,pad=0.15", color="white", alpha=0.92)
+        box = _label_box(text, path, link.source == link.target, taken, paths)
+        # A label that would hide another is left to the table.
+        if sum(map(box.overlap, taken)) < 0.4 * box.half.prod():
+            taken.append(box)
+            _write(axes, box.centre, text, _LINK_FONT, boxstyle="round,pad=0.15", color="white", alpha=0.92)
 
     points = np.vstack([*paths, *(box.centre + sign * box.half for box in taken for sign in (-1, 1))])
     low, high = points.min(axis=0) - 6, points.max(axis=0) + 6
@@ -103,8 +107,9 @@ def _link_text(link: Link) -> str:
     texts = [condition.words for condition in link.conditions]
     if max(map(len, texts)) <= _SHORT:
         return ", ".join([*map(printable, texts[:3]), *"…" * (len(texts) > 3)])
-    shown = [wrapped(text, 18, 3 if len(texts) == 1 else 2) for text in texts[:2]]
-    return " or\n".join(shown + [f"{len(texts) - 2} more"] * (len(texts) > 2))
+    shown = texts[: 2 if max(map(len, texts)) <= _LINE else 1]
+    rest = [f"{len(texts) - len(shown)} more"] * (len(texts) > len(shown))
+    return "\nor ".join([wrapped(text, _LINE, 3) for text in shown] + rest)
 
 
 def _ordered(numbers: list[int], links: Sequence[Link]) -> list[int]:
@@ -125,9 +130,13 @@ def _ordered(numbers: list[int], links: Sequence[Link]) -> list[int]:
         numbers = best
 
 
-def _ring(numbers: list[int]) -> dict[int, Floats]:
+def _ring(numbers: list[int], links: Sequence[Link]) -> dict[int, Floats]:
+    """Large enough for the labels inside it."""
     angles = np.pi - 2 * np.pi * np.arange(len(numbers)) / len(numbers)
     radii = np.array([40 + 24 * len(numbers), 14 + 19 * len(numbers)])
+    labels = (_Box.around(_link_text(link), radii, _LINK_FONT, 2) for link in links if link.source != link.target)
+    crowding = sum(4 * box.half.prod() for box in labels) / (np.pi * radii.prod() * _LABEL_SHARE)
+    radii = radii * np.clip(np.sqrt(crowding), 1, _MOST_GROWTH)
     return dict(zip(numbers, np.column_stack([np.cos(angles), np.sin(angles)]) * radii, strict=True))
 
 

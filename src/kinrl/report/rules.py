@@ -13,13 +13,13 @@ from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.policies.controller import Controller
 from kinrl.policies.graph import Graph
 from kinrl.policies.protocol import Policy
+from kinrl.report.patterns import Pattern, patterns_of
 from kinrl.report.runs import START, Runs, core_of, distinct_rows, run
 from kinrl.report.style import percent
 
 Kind = Literal["graph", "stochastic", "beliefs"]
 
 _SURE, _FAINT = 0.995, 0.05
-_SLACK = 0.01
 _RIVAL = 0.4
 """A target is listed if it is at least this likely, beside the likeliest."""
 _OPENINGS, _OPENING_STEPS = 6, 3
@@ -122,47 +122,24 @@ def seeing(codes: Iterable[int], columns: Sequence[Column], *, named: bool) -> s
 
 def _links(source: int, cases: Ints, targets: Ints, total: int, codebook: Codebook) -> tuple[Link, ...]:
     """`cases` is `[decisions, 1 + columns]`: the move, then the observation."""
-    distinct, places = distinct_rows(np.column_stack([cases, targets]))
-    counts = np.bincount(places)
-    rows = [(row[:-1], row[-1], count) for row, count in zip(distinct.tolist(), counts.tolist(), strict=True)]
-
-    def tally(fields: list[int]) -> dict[tuple[int, ...], Counter[int]]:
-        found: dict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
-        for case, target, count in rows:
-            found[tuple(case[field] for field in fields)][target] += count
-        return found
-
-    def purity(fields: list[int]) -> float:
-        """1 where the fields settle the target (one less Gini's index)."""
-        squares = (sum(count**2 for count in each.values()) / each.total() for each in tally(fields).values())
-        return sum(squares) / len(targets)
-
-    fields = list(range(cases.shape[1]))
-    enough = 1 if (best := purity(fields)) == 1 else best - _SLACK
-    # A rule names only what matters to it. A lone case is named in full, since nothing is known of others.
-    for field in fields[: 1 if len(rows) == 1 else None]:
-        fewer = [other for other in fields if other != field]
-        fields = fewer if purity(fewer) >= enough else fields
-
     conditions: dict[int, Counter[Condition]] = defaultdict(Counter)
-    for case, found in tally(fields).items():
-        words = _condition(dict(zip(fields, case, strict=True)), codebook)
+    for pattern, found in patterns_of(cases, targets):
         for target, count in found.items():
             if count >= _RIVAL * max(found.values()):
-                conditions[target][Condition(words, count / found.total())] += count
+                conditions[target][Condition(_words(pattern, codebook), count / found.total())] += count
     return tuple(
         Link(source, target, found.total() / total, tuple(condition for condition, _ in found.most_common()))
         for target, found in sorted(conditions.items(), key=lambda item: -item[1].total())
     )
 
 
-def _condition(case: dict[int, int], codebook: Codebook) -> str:
-    move = case.pop(0, START)
-    seen = seeing(case.values(), [codebook.columns[field - 1] for field in case], named=len(codebook.columns) > 1)
+def _words(pattern: Pattern, codebook: Codebook) -> str:
+    move, codes = pattern.get(0, START), {field - 1: code for field, code in pattern.items() if field}
+    seen = seeing(codes.values(), [codebook.columns[column] for column in codes], named=len(codebook.columns) > 1)
     if move == START:
         return seen or "anything"
-    after = "if unavailable" if move == len(codebook.actions) else f"after {codebook.actions[move]}"
-    return f"{seen} {after}".strip()
+    after = "after no choice" if move == len(codebook.actions) else f"after choosing {codebook.actions[move]}"
+    return f"{seen}, {after}" if seen else after
 
 
 def _openings(runs: Runs, codebook: Codebook) -> tuple[Opening, ...]:
