@@ -57,7 +57,7 @@ def test_the_trend_is_centred_least_squares_with_a_jackknife_by_person(monkeypat
     whole = centred_least_squares(frame)
     without = np.array([centred_least_squares(frame.filter(pl.col("task") != task)) for task in range(15)])
     assert [line.start.estimate, line.slope.estimate] == pytest.approx(whole)
-    assert [line.start.high, line.slope.high] == pytest.approx(np.sqrt(14 * without.var(axis=0)))
+    assert [line.start.high, line.slope.high] == pytest.approx(np.sqrt(15 * without.var(axis=0)))
 
 
 def test_intervals_cover_with_few_people_whose_effects_differ():

@@ -1,7 +1,7 @@
 """Intervals from leaving out one person at a time.
 
-For least squares this is the small-sample sandwich of Mancl and DeRouen (2001), which trial analyses use, up to a
-factor of `(n - 1) / n`. Everything here is a function of sums, so no replicate needs the rows again.
+For least squares this is the small-sample sandwich of Mancl and DeRouen (2001), which trial analyses use.
+Everything here is a function of sums, so no replicate needs the rows again.
 """
 
 from collections.abc import Callable, Iterable
@@ -59,6 +59,7 @@ class Jackknife:
             return Interval(estimate)
         strata = numbered(self.strata[present])
         strata = strata if np.bincount(strata).min() > 1 else np.zeros_like(strata)
+        # The shifts hold the small-sample correction already, and `around` would apply it again.
         return Units(np.arange(len(strata)), strata).around(estimate, shifts * (1 - 1 / len(shifts)))
 
 
