@@ -1,6 +1,8 @@
 import gc
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from time import sleep
 
 import numpy as np
 import polars as pl
@@ -57,17 +59,14 @@ def tasks_run(client):
 
 
 def test_a_fit_equals_that_on_threads_though_a_worker_dies(client, frame, tmp_path):
-    killed = []
-
-    def progress(stage, share):
-        busy = [worker for worker, tasks in client.processing().items() if tasks]
-        if busy and not killed:
-            killed.append(kill(client, busy))
-
-    fitted = kinrl.fit(frame, client=client, progress=progress)
-    assert killed
-    assert len(fitted.groups) == 2
-    assert saved(fitted, tmp_path) == saved(kinrl.fit(frame, jobs=1), tmp_path)
+    with ThreadPoolExecutor(1) as background:
+        fitting = background.submit(kinrl.fit, frame, client=client, folds=2)
+        while not (busy := [worker for worker, tasks in client.processing().items() if tasks]):
+            assert not fitting.done(), fitting.result()
+            sleep(0.02)
+        kill(client, busy)
+    assert len(fitting.result().groups) == 2
+    assert saved(fitting.result(), tmp_path) == saved(kinrl.fit(frame, jobs=1, folds=2), tmp_path)
 
 
 def test_shards_stay_on_the_workers_and_outlive_one(client, monkeypatch):
@@ -76,6 +75,7 @@ def test_shards_stay_on_the_workers_and_outlive_one(client, monkeypatch):
     table = Table.of(rng.dirichlet(np.ones(5), 3), rng.dirichlet(np.ones(5), (3, 5)), rng.uniform(0.1, 1, (4, 5)))
     data = np.arange(0, rows + 1, 10), rng.integers(3, size=rows), rng.integers(4, size=(rows, 1)), rng.random(rows)
     blocks = make_blocks(*data, block_rows=100)
+    client.wait_for_workers(2)
     shards = len(passes.shards_of(blocks))
     with threads(1):
         expected = passes.expect(table, blocks, 1).counts.values
@@ -95,6 +95,7 @@ def test_the_command_takes_an_address(client, frame, cli, tmp_path):
     frame.write_csv(tmp_path / "log.csv")
     command = "fit", tmp_path / "log.csv", "-o", tmp_path / "out", "--method", "mv", "--folds", 0, "--json"
     before = tasks_run(client)
+    client.wait_for_workers(2)
     assert cli(*command, "--scheduler", client.scheduler.address).json == cli(*command).json
     assert tasks_run(client) > before
 
@@ -107,6 +108,22 @@ def test_streamed_results_keep_their_order(client):
 def test_bad_input_on_a_worker_is_still_bad_input(client):
     with cluster.connected(client), pytest.raises(kinrl.InputError, match="--nodes"):
         cluster.dispatch([partial(Settings, nodes=0)], print)
+
+
+def test_a_worker_without_kinrl_is_named(client, frame, monkeypatch):
+    versions = client.get_versions(packages=["kinrl"])
+    worker = max(versions["workers"])
+    versions["workers"][worker]["packages"]["kinrl"] = None
+    monkeypatch.setattr(client, "get_versions", lambda packages: versions)
+    with pytest.raises(kinrl.InputError, match=f"{worker} has no version of kinrl"):
+        kinrl.fit(frame, client=client)
+
+
+def test_a_cluster_that_gives_up_says_so(client):
+    with pytest.raises(ConnectionError, match="gave up"), cluster.connected(client):
+        waiting = client.submit(pow, 2, 3, resources={"nobody has this": 1})
+        waiting.cancel()
+        waiting.result()
 
 
 def test_a_scheduler_that_is_not_there(frame):

@@ -43,16 +43,24 @@ _cluster: ContextVar[_Cluster | None] = ContextVar("cluster", default=None)
 @contextmanager
 def connected(client: Any) -> Iterator[None]:
     """Use a `dask.distributed.Client`, or the scheduler at an address, in this block. None changes nothing."""
-    with ExitStack() as stack:
-        if client is not None:
-            distributed, dask = import_extra("distributed", "dask"), import_extra("dask", "dask")
-            if isinstance(client, str):
-                client = stack.enter_context(_client_of(distributed, client))
-            elif not isinstance(client, distributed.Client):
-                raise InputError(f"client must be a Dask Client or a scheduler's address, not {client!r}.")
-            stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
-            stack.callback(_cluster.reset, _cluster.set(_Cluster(client)))
+    if client is None:
         yield
+        return
+    distributed, dask = import_extra("distributed", "dask"), import_extra("dask", "dask")
+    with ExitStack() as stack:
+        if isinstance(client, str):
+            client = stack.enter_context(_client_of(distributed, client))
+        elif not isinstance(client, distributed.Client):
+            raise InputError(f"client must be a Dask Client or a scheduler's address, not {client!r}.")
+        _check_versions(client.get_versions(packages=["kinrl"]))
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
+        stack.callback(_cluster.reset, _cluster.set(_Cluster(client)))
+        try:
+            yield
+        except (distributed.KilledWorker, distributed.CancelledError) as error:
+            raise ConnectionError(
+                f"The Dask cluster gave up. Check that its scheduler runs and its workers have enough memory. {error}"
+            ) from error
 
 
 def dispatch(jobs: Sequence[Callable[[], Result]], finished: Callable[[], None], *, here: bool = False) -> list[Result]:
@@ -107,6 +115,13 @@ def _client_of(distributed: Any, address: str) -> Any:
         return distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address!r} ({error}). {cure}") from error
+
+
+def _check_versions(versions: dict[str, Any]) -> None:
+    wanted = versions["client"]["packages"]["kinrl"]
+    for name, found in {"scheduler": versions["scheduler"], **versions["workers"]}.items():
+        if (version := found["packages"]["kinrl"]) != wanted:
+            raise InputError(f"The Dask cluster's {name} has {version or 'no version'} of kinrl. Install {wanted}.")
 
 
 def _on_worker(job: Callable[..., Result], *arguments: Any) -> Result:
