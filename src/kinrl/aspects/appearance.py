@@ -13,8 +13,8 @@ _REACHES = (6.0, 15.0, 35.0, 80.0)
 """Degrees over which a look may stay alike."""
 _RATIOS = np.geomspace(0.01, 300, 19)
 """Of the variance between angles to the variance of noise."""
-_OBJECTS_TO_TUNE_ON = 24
-_FREEDOM = 20.0
+_OBJECTS_TO_TUNE_ON, _ENOUGH_REPEATS = 24, 20
+_FREEDOM, _CAUTION, _MISS = 20.0, 1.25, 6.0
 _LEVEL, _WHITE = 0.5, 0.02
 
 
@@ -89,20 +89,32 @@ def tallies_of(places: Floats, angles: Floats, objects: Ints, sectors: int) -> l
 def fit_smoothness(tallies: list[Tally], sectors: int) -> Smoothness:
     """The reach, and each direction's signal and noise, that make the views likeliest."""
     some = tallies[:: -(-len(tallies) // _OBJECTS_TO_TUNE_ON)]
-    return max((_smoothness_at(_kernel(reach, sectors), some) for reach in _REACHES), key=lambda each: each.evidence)
+    least_noise = _least_noise(some)
+    candidates = (_smoothness_at(_kernel(reach, sectors), some, least_noise) for reach in _REACHES)
+    return max(candidates, key=lambda each: each.evidence)
 
 
 def fit_appearance(tallies: list[Tally], smoothness: Smoothness) -> Appearance:
-    kernel, ratios = smoothness.kernel, smoothness.ratios
-    means, variances = [], []
-    for tally in tallies:
-        values, modes = tally.spectrum(kernel)
-        gains = ratios / (1 + values[:, None] * ratios)
-        reaching = kernel[:, tally.sectors] @ modes
-        means.append(reaching @ (gains * (modes.T @ tally.means)))
-        doubt = ratios * (kernel[0, 0] - reaching**2 @ gains).clip(min=0)
-        variances.append(smoothness.noise * (1 + doubt))
-    return Appearance(np.array(means), np.array(variances))
+    means, variances, errors = map(np.array, zip(*(_posterior(tally, smoothness) for tally in tallies), strict=True))
+    # Where objects differ no more than noise would make them, they are taken to be alike (James and Stein).
+    # Otherwise a long stretch of such luck would add up to a confident mistake.
+    differences, precisions = means - means.mean(axis=0), 1 / variances.mean(axis=0)
+    luck = errors * (1 - 2 / len(means)) + errors.mean(axis=0) / len(means)
+    explained = _CAUTION * (luck * precisions).sum(axis=2) / ((differences**2 * precisions).sum(axis=2) + 1e-30)
+    return Appearance(means - differences * explained.clip(0, 1)[..., None], variances)
+
+
+def _posterior(tally: Tally, smoothness: Smoothness) -> tuple[Floats, Floats, Floats]:
+    """`[sectors, directions]`: the mean, the variance of a new view, and the variance that noise gave the mean."""
+    kernel, ratios, noise = smoothness.kernel, smoothness.ratios, smoothness.noise
+    values, modes = tally.spectrum(kernel)
+    gains, reaching = ratios / (1 + values[:, None] * ratios), kernel[:, tally.sectors] @ modes
+    means = reaching @ (gains * (modes.T @ tally.means))
+    variances = noise * (1 + ratios * (kernel[0, 0] - reaching**2 @ gains).clip(min=0))
+    # A smooth curve misses a sudden change by more than noise does.
+    misses = (tally.means - means[tally.sectors]) ** 2 - _MISS * noise / tally.counts[:, None]
+    variances[tally.sectors] += 2 * misses.clip(min=0)
+    return means, variances, noise * (reaching**2 @ gains**2)
 
 
 def _kernel(reach: float, sectors: int) -> Floats:
@@ -113,7 +125,7 @@ def _kernel(reach: float, sectors: int) -> Floats:
     return (1 + scaled) * np.exp(-scaled) + _LEVEL + _WHITE * np.eye(sectors)
 
 
-def _smoothness_at(kernel: Floats, tallies: list[Tally]) -> Smoothness:
+def _smoothness_at(kernel: Floats, tallies: list[Tally], least_noise: Floats) -> Smoothness:
     squares, volumes = np.full((len(_RATIOS), tallies[0].means.shape[1]), 1e-6), np.zeros((len(_RATIOS), 1))
     for tally in tallies:
         values, modes = tally.spectrum(kernel)
@@ -121,6 +133,16 @@ def _smoothness_at(kernel: Floats, tallies: list[Tally]) -> Smoothness:
         squares += (1 / stretches) @ (modes.T @ tally.means) ** 2 + tally.scatter
         volumes += np.log(stretches).sum(axis=1, keepdims=True)
     views = sum(tally.counts.sum() for tally in tallies)
-    evidence = -(views * np.log(squares) + volumes) / 2
+    noise = np.maximum(squares / views, least_noise)
+    evidence = -(squares / noise + views * np.log(noise) + volumes) / 2
     best, directions = evidence.argmax(axis=0), np.arange(squares.shape[1])
-    return Smoothness(kernel, _RATIOS[best], squares[best, directions] / views, float(evidence.max(axis=0).sum()))
+    return Smoothness(kernel, _RATIOS[best], noise[best, directions], float(evidence.max(axis=0).sum()))
+
+
+def _least_noise(tallies: list[Tally]) -> Floats:
+    """`[directions]`. Unless views repeat, a curve through every one fits as well as noise does, so rule that out."""
+    if sum(tally.counts.sum() - len(tally.counts) for tally in tallies) >= _ENOUGH_REPEATS:
+        return np.zeros(tallies[0].means.shape[1])
+    changes = np.vstack([tally.means - np.roll(tally.means, 1, axis=0) for tally in tallies])
+    # The median of a squared difference of two draws is 0.91 of their variance, and ignores the few sudden changes.
+    return 0.8 * np.median(changes**2, axis=0)

@@ -54,9 +54,9 @@ class Classifier:
     step: float = 5
     """Degrees that the sensor moves between looks."""
     _: KW_ONLY
-    cost: float = 0.01
+    cost: float = 0.03
     """The price of a look, where a wrong answer costs 1."""
-    max_looks: int = 36
+    max_looks: int = 72
     atoms: int | None = None
     """Treat the rows as raw signals, and describe each by this many atoms of matching pursuit."""
     random_state: int | None = 0
