@@ -29,7 +29,7 @@ _POWERS = (0.0, 0.3, 0.6)
 _RUNS, _STEPS = 120, 45
 _REPLAY_ROWS = 2000
 _BONUS, _BONUS_ROWS, _BONUS_DECAY = 3.0, 100, 0.7
-_ERRORS_ALLOWED = {"constant": 0.45, "pool": 0.7, "table": 1.0}
+_ERRORS_ALLOWED = {"constant": 0.45, "pool": 0.7, "table": 2.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +168,7 @@ class Study:
             self.shared.settings.planning_discount**episodes.steps * (episodes.steps < _STEPS)
         ).mean()
         error = self._residual_spread * steps * np.sqrt(disagreement * episodes.action_count / episodes.rows)
-        return float(max(0, 1 - 1.5 * self.shared.trust) * error)
+        return float(error if self.tabular else max(0, 1 - 1.5 * self.shared.trust) * error)
 
     @lazy
     def _residual_spread(self) -> float:
