@@ -101,7 +101,8 @@ def fit_appearance(tallies: list[Tally], smoothness: Smoothness) -> Appearance:
     differences, precisions = means - means.mean(axis=0), 1 / variances.mean(axis=0)
     luck = errors * (1 - 2 / len(means)) + errors.mean(axis=0) / len(means)
     explained = _CAUTION * (luck * precisions).sum(axis=2) / ((differences**2 * precisions).sum(axis=2) + 1e-30)
-    return Appearance(means - differences * explained.clip(0, 1)[..., None], variances)
+    # A trace is kept, so that with very few views the nearest still wins.
+    return Appearance(means - differences * explained.clip(0, 0.97)[..., None], variances)
 
 
 def _posterior(tally: Tally, smoothness: Smoothness) -> tuple[Floats, Floats, Floats]:

@@ -1,6 +1,6 @@
 """The classifier, with scikit-learn's conventions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -62,9 +62,18 @@ class Classifier:
     random_state: int | None = 0
 
     def fit(
-        self, features: ArrayLike, labels: ArrayLike, angles: ArrayLike, objects: ArrayLike | None = None
+        self,
+        features: ArrayLike,
+        labels: ArrayLike,
+        angles: ArrayLike,
+        objects: ArrayLike | None = None,
+        *,
+        columns: Sequence[str] | None = None,
     ) -> "Classifier":
-        """One row a view; angles in degrees. `objects` tells several objects of one class apart."""
+        """One row a view; angles in degrees. `objects` tells several objects of one class apart.
+
+        `columns` names the features, so that the commands can find them in another table.
+        """
         self._check_settings()
         views, rng = Views.of(features, labels, angles, objects), np.random.default_rng(self.random_state)
         names, classes = np.unique(views.labels, return_inverse=True)
@@ -74,12 +83,17 @@ class Classifier:
         vectors = views.features if pursuit is None else pursuit(views.features)
         tracker = fit_tracker(Training(vectors, views.angles, classes, objects_in(views)), self.step, rng)
         gains = fit_gains(tracker, self.step, self.cost, self.max_looks, rng)
-        self._fitted = Inspector(names, pursuit, tracker, gains, self.step, self.cost, self.max_looks)
+        named = None if columns is None else tuple(columns)
+        self._fitted = Inspector(names, pursuit, tracker, gains, self.step, self.cost, self.max_looks, named)
         return self
 
     @property
     def classes_(self) -> np.ndarray:
         return self._inspector.labels
+
+    @property
+    def columns_(self) -> tuple[str, ...] | None:
+        return self._inspector.columns
 
     def start(self) -> Inspection:
         """Begin on a new object, from an unknown angle."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from kinrl.arrays import Floats
 from kinrl.aspects.views import TURN, Views
+from kinrl.errors import InputError
 
 CLUTTER = "clutter"
 _FAMILIES = {"cylinder-1": 0, "cylinder-2": 0, "irregular-1": 1, "irregular-2": 1, CLUTTER: 2}
@@ -19,6 +20,8 @@ def scattering(*, noise: float = 0.0, raw: bool = False, step: float = 5, seed: 
     A view is the magnitude of the echo in 32 bands of frequency or, if `raw`, its 128 samples. Either has a
     root mean square of 1 before Gaussian noise of deviation `noise` is added.
     """
+    if not (noise >= 0 and 0.1 <= step <= TURN / 2):
+        raise InputError(f"noise must be 0 or more and step from 0.1 to 180 degrees, not {noise} and {step}.")
     shapes, angles = np.random.default_rng(_SHAPE_SEED), np.arange(0, TURN, step)
     families = shapes.random((3, 5, _HIGHLIGHTS))
     kin = [families[family] + shapes.normal(0, _KINSHIP, families[0].shape) for family in _FAMILIES.values()]

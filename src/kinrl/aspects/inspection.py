@@ -36,6 +36,7 @@ class Inspector:
     step: float
     cost: float
     max_looks: int
+    columns: tuple[str, ...] | None
 
     def described(self, views: Any) -> Floats:
         """`[views, features]`, checked, from vectors or raw signals."""

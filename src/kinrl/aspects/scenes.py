@@ -41,7 +41,7 @@ def generated_scene(noise: float = 1.5) -> Scene:
     return Scene(names, targets, views.features[views.labels == CLUTTER], noise)
 
 
-def coil_scene(path: PathLike, targets: tuple[int, ...] = (3, 6, 5, 9), clutter: int = 1, noise: float = 0.9) -> Scene:
+def coil_scene(path: PathLike, targets: tuple[int, ...] = (3, 6, 5, 9), clutter: int = 1, noise: float = 1.0) -> Scene:
     """COIL-20 (Nene, Nayar and Murase, 1996), averaged down to 8 by 8 pixels: two cars and two boxes against a duck.
 
     The MATLAB file holds `X`, 1,440 images of 32 by 32 in order of angle, and `Y`, each one's object from 1 to 20.

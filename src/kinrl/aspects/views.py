@@ -28,6 +28,8 @@ class Views:
     """`[views]`: degrees, from 0 up to 360."""
     objects: np.ndarray | None = None
     """`[views]`: which object of its class each shows, where that is known."""
+    columns: tuple[str, ...] | None = None
+    """The features' names, if they came from a table."""
 
     @classmethod
     def of(cls, features: ArrayLike, labels: ArrayLike, angles: ArrayLike, objects: ArrayLike | None = None) -> "Views":
@@ -59,7 +61,7 @@ class Views:
     def select(self, rows: np.ndarray) -> "Views":
         """The rows with these indices, or those marked true."""
         objects = None if self.objects is None else self.objects[rows]
-        return Views(self.features[rows], self.labels[rows], self.angles[rows], objects)
+        return Views(self.features[rows], self.labels[rows], self.angles[rows], objects, self.columns)
 
     def named_objects(self) -> Ints | None:
         """`[views]`: the objects numbered from 0. One name may serve in several classes."""
