@@ -104,5 +104,6 @@ def test_a_damaged_state_is_refused_and_changes_nothing(fitted, damage):
 
 def test_a_deployed_agent_loads_no_heavy_library(fitted, tmp_path):
     fitted.save(tmp_path)
-    script = "import kinrl, sys; kinrl.load(sys.argv[1]).agent().act(None); print({'numba', 'polars', 'matplotlib'} & set(sys.modules))"
+    heavy = "{'numba', 'polars', 'matplotlib'}"
+    script = f"import kinrl, sys; kinrl.load(sys.argv[1]).agent().act(None); print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == "set()"
