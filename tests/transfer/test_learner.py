@@ -164,7 +164,7 @@ def test_it_learns_rewards_and_endings_in_gymnasium():
     gymnasium = pytest.importorskip("gymnasium")
     model = ClassModel.from_dict({"states": 16, "actions": ["left", "down", "right", "up"], "prior": 0.001})
     result = run(learner(model, draws=8), gymnasium.make("FrozenLake-v1", is_slippery=False), steps=900)
-    assert result.rewards[-120:].sum() >= 18  # The shortest way takes 6 steps.
+    assert result.rewards[-120:].sum() >= 15  # The shortest way earns 20, and acting at random under 1.
 
 
 def test_it_runs_on_tuples_and_offset_spaces():

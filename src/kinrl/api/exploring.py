@@ -38,13 +38,14 @@ def explore(
         raise InputError(f"rounds must be 1 or more, not {rounds}.")
     # The logger here is an earlier fit, so it knows nothing that the log does not.
     options = {"imitate": False, "seed": seed, **options}
+    unvalued: dict[str, Any] = options | {"folds": 0}
     seeds = np.random.default_rng(seed).integers(2**31, size=rounds).tolist()
     log = collect_gymnasium(envs, episodes=episodes, steps=steps, seed=seeds[0])
     share = floor * len(log.codebook.actions)
     if not 0 < share <= 1:
         raise InputError(f"With {len(log.codebook.actions)} actions, floor must be above 0 and at most 1 over that.")
     for round_seed in seeds[1:]:
-        fitted = fit(log, **options | {"folds": 0})
+        fitted = fit(log, **unvalued)
         if after_round and after_round(fitted):
             break
         agents = _explorers(fitted, log, share, round_seed)

@@ -65,6 +65,10 @@ def fit(
         bool | None,
         _option("Let the policy see how far into the episode it is.", _POLICY, show_default="if effects drift"),
     ] = None,
+    imitate: Annotated[
+        bool | None,
+        _option("Give credit for acting as a skilled logger did.", _POLICY, show_default="imitate"),
+    ] = None,
     horizon: Horizon = None,
     lags: Lags = None,
     holdout: Annotated[

@@ -48,7 +48,9 @@ class Units:
             return Interval(estimate)
         totals, counts = sums_by(self.clusters, influences), np.bincount(self.strata)
         # Residuals about their own mean run small; the correction is that of Mancl and DeRouen (2001).
-        squares = (totals - means_by(self.strata, totals)[self.strata]) ** 2 * ((counts / (counts - 1)) ** 2)[self.strata]
+        squares = (totals - means_by(self.strata, totals)[self.strata]) ** 2 * ((counts / (counts - 1)) ** 2)[
+            self.strata
+        ]
         # Where a few units carry the variance, it is itself poorly known (Satterthwaite).
         shares = squares / (squares.sum() or 1)
         freedom = min(len(totals) - len(counts), 2 / max(float(shares @ shares), 1e-12))

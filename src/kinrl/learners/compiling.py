@@ -12,12 +12,14 @@ from kinrl.logs.episodes import Episodes, offsets_of
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
 from kinrl.policies.controller import Controller
-from kinrl.policies.graph import Graph
 from kinrl.policies.model import Model
 from kinrl.policies.protocol import Policy
 
 _MAX_SYMBOLS = 256
 _RUNS = 250
+_FLATTERY = 2.5
+"""A graph is tuned to the very models that judge it. Where a blend shows them to be wrong, it loses this many times
+more in the true world than a clone that they score alike."""
 
 
 def compiled(
@@ -34,40 +36,29 @@ def compiled(
     alphabet = Alphabet.seen_in(episodes, _MAX_SYMBOLS)
     if nodes is None and len(alphabet) > _MAX_SYMBOLS // 2:
         return policy
-    trial = _Trial(policy, models, episodes, discount, rng)
-    graphs = []
-    if isinstance(policy, BeliefPolicy):
-        graph, slack = smallest_graph(policy, alphabet, episodes, discount, nodes, rng)
-        graphs.append(graph)
-        shortfall = trial.returns(policy) - trial.returns(graph)
-        if shortfall.mean() <= slack + 2 * shortfall.std() / np.sqrt(len(shortfall)):
-            return graph
+    if not isinstance(policy, BeliefPolicy):
+        return policy if nodes is None else _imitation(policy, models, episodes, alphabet, nodes, rng)
+    trial = _Trial(policy, episodes, discount, rng)
+    earned = trial.returns(policy)
+    graph, slack = smallest_graph(policy, alphabet, episodes, discount, nodes, rng)
+    shortfall = earned - trial.returns(graph)
+    if shortfall.mean() <= slack + 2 * shortfall.std() / np.sqrt(len(shortfall)):
+        return graph
     if nodes is None:
         return policy
-    rivals: list[Graph | Controller] = [*graphs, _imitation(policy, models, episodes, alphabet, nodes, rng)]
-    return max(rivals, key=lambda controller: trial.returns(controller).mean())
+    clone = _imitation(policy, models, episodes, alphabet, nodes, rng)
+    graph_loss = shortfall.mean() * (_FLATTERY if policy.blend else 1)
+    return graph if graph_loss <= (earned - trial.returns(clone)).mean() else clone
 
 
 class _Trial:
     """Runs policies in the models on the same luck, with a blend charged as in extraction."""
 
-    def __init__(
-        self,
-        policy: Policy,
-        models: tuple[Model, ...],
-        episodes: Episodes,
-        discount: float,
-        rng: np.random.Generator,
-    ) -> None:
-        blend = policy.blend if isinstance(policy, BeliefPolicy) else 0
-        self.models = [
-            model.charging(blend) for model in (policy.models if isinstance(policy, BeliefPolicy) else models)[:2]
-        ]
+    def __init__(self, policy: BeliefPolicy, episodes: Episodes, discount: float, rng: np.random.Generator) -> None:
+        self.models = [model.charging(policy.blend) for model in policy.models[:2]]
         self.firsts = episodes.observations[rng.choice(episodes.firsts, _RUNS)]
-        self.discounts, self.seed = (
-            discount ** np.arange(min(episodes.lengths.max(), 60)),
-            rng.integers(2**32),
-        )
+        self.discounts = discount ** np.arange(min(episodes.lengths.max(), 60))
+        self.seed = rng.integers(2**32)
 
     def returns(self, policy: Policy) -> Floats:
         rng = np.random.default_rng(self.seed)
@@ -105,5 +96,6 @@ def _imitation(
         available=free,
         weights=None,
     )
-    learnt = tempered(ControllerData(played, episode_weights(played), alphabet), nodes, rng, power=0, iterations=120)
+    data = ControllerData(played, episode_weights(played), alphabet)
+    learnt = tempered(data, nodes, rng, power=0, restarts=5, iterations=300)
     return replace(learnt.controller, greedy=True)

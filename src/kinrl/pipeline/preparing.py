@@ -15,13 +15,19 @@ from kinrl.pipeline.splits import dealt, has_single_records
 
 _LONG_RECORD = 12
 _SURE = 3.3
+_DRIFT_NOTE = (
+    "An action's effect drifts over time, so the policy also sees how far into the record it is. "
+    "--no-observe-time turns that off."
+)
 
 
 def with_derived_columns(log: Log, settings: Settings) -> Log:
     if settings.observe_reward:
         log = log.with_reward_observed()
-    if settings.observe_time or (settings.observe_time is None and _effects_change_with_time(log.episodes)):
+    if settings.observe_time:
         log = log.with_time_observed()
+    elif settings.observe_time is None and _effects_change_with_time(log.episodes):
+        log = replace(log.with_time_observed(), notes=(*log.notes, _DRIFT_NOTE))
     return log
 
 
