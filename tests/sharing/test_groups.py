@@ -12,7 +12,7 @@ from kinrl import worlds
 from kinrl.kernels import grouping
 from kinrl.policies.graph import Graph
 from kinrl.policies.profiles import FIRST, MOVE, key_of, keys_of
-from kinrl.sharing import process
+from kinrl.sharing import process, views
 from kinrl.sharing.counts import Evidence
 from kinrl.sharing.evidence import stacked
 from kinrl.sharing.partition import in_order
@@ -112,6 +112,26 @@ def test_people_who_merely_see_different_things_share():
     frame = trial_frame(rng, lambda people, step, last: 0.5, people=20, decisions=100)
     frame = frame.with_columns(observation=pl.Series(rng.random(len(frame))) < 0.1 + 0.8 * (pl.col("task") % 2))
     assert len(groups_of(kinrl.read_log(frame, treat_probability=0.6))) == 1
+
+
+def binary_trial(seed, lift, spread=0.0):
+    """350 people with 30 outcomes of 0 or 1 each. The odd gain `lift` from treatment, and the even lose it."""
+    rng = np.random.default_rng(seed)
+    people, treated = np.arange(350).repeat(30), rng.random(350 * 30) < 0.6
+    chances = 0.4 + rng.uniform(-spread, spread, 350)[people] + treated * np.where(people % 2, lift, -lift)
+    columns = {"task": people, "action": treated * 1, "reward": (rng.random(len(people)) < chances) * 1}
+    return kinrl.read_log(pl.DataFrame(columns), treat_probability=0.6)
+
+
+def test_many_short_records_do_not_hide_that_effects_differ():
+    fitted = kinrl.fit(binary_trial(0, 0.2), folds=0)
+    assert np.mean([fitted.agent(person).act(None) == str(person % 2) for person in range(350)]) > 0.75
+
+
+def test_the_evidence_that_effects_differ_is_standard_normal_where_only_baselines_do():
+    logs = (binary_trial(seed, 0, spread=0.3) for seed in range(60))
+    scores = [views._disagreement(log.episodes, ((MOVE, 0),), None) for log in logs]
+    assert (np.mean(scores), np.std(scores)) == pytest.approx((0, 1), abs=0.4)
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from kinrl.policies.profiles import Profiles
 from kinrl.sharing.evidence import Counts, Dynamics, Earnings, habits, stacked, whereabouts
 from kinrl.sharing.partition import Partition
 from kinrl.sharing.process import Sampler
-from kinrl.sharing.views import ignores_actions, reward_views
+from kinrl.sharing.views import effects_differ, ignores_actions, reward_views
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,7 @@ class Evidence:
     """By column."""
     earnings: tuple[Earnings, ...]
     rewards_differ: bool
+    effects_differ: bool
     habits: Counts | None
 
     @classmethod
@@ -30,6 +31,7 @@ class Evidence:
             tuple(whereabouts(episodes, task_count, column) for column in range(len(episodes.code_counts))),
             tuple(Earnings.of(episodes, task_count, view) for view in views),
             rewards_differ,
+            rewards_differ and effects_differ(episodes, views),
             habits(episodes, task_count),
         )
 
@@ -66,8 +68,10 @@ def group_by_counts(
     earnings = evidence.earnings if evidence.rewards_differ else ()
     partition, score = sample(evidence.counted, earnings)
     steered = tuple(each for each in evidence.dynamics if not ignores_actions(each, partition.membership, action_count))
-    if len(steered) < len(evidence.dynamics):
-        evidence = replace(evidence, dynamics=steered)
+    # Where actions steer nothing, a reward that no action changes cannot call for another policy.
+    idle = not steered and bool(earnings) and not evidence.effects_differ
+    if idle or len(steered) < len(evidence.dynamics):
+        evidence, earnings = replace(evidence, dynamics=steered), () if idle else earnings
         partition, score = sample(evidence.counted, earnings)
     if evidence.habits is not None:
         joint, joint_score = sample([*evidence.counted, evidence.habits], earnings)

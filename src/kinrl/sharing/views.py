@@ -4,7 +4,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kinrl.arrays import Floats, Ints, means_by, numbered, sums_by
-from kinrl.learners.rewards import centred
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.profiles import FIRST, MAX_LAG, MOVE, View, keys_of
 from kinrl.sharing.evidence import Dynamics
@@ -13,6 +12,7 @@ _SAMPLE_ROWS = 100_000
 _LIKELY, _SURE = 2.8, 4.0
 _MAX_MEMORY_VIEWS = 40
 _ROWS_TO_TELL = 50
+_STRETCH_ROWS, _MOST_BLOCKS, _MOST_SETS = 10, 4, 16
 
 
 def reward_views(episodes: Episodes) -> tuple[list[View], bool]:
@@ -34,6 +34,19 @@ def reward_views(episodes: Episodes) -> tuple[list[View], bool]:
     scores = {(*base, part): _disagreement(episodes, (*base, part), own) for part in earlier}
     remembered = max(scores, key=scores.__getitem__)
     return ([best, remembered], True) if scores[remembered] > _SURE else ([best], now[best] > _LIKELY)
+
+
+def effects_differ(episodes: Episodes, views: list[View]) -> bool:
+    """Whether tasks differ in what their actions earn, and not only in what their observations foretell."""
+    if episodes.length_is_earned:
+        return True
+    episodes = _some_tasks(episodes)
+
+    def situations(view: View) -> Ints:
+        seen = tuple(part for part in view if part[0] != MOVE)
+        return numbered(episodes.per_row(episodes.tasks), numbered(keys_of(seen, episodes), episodes.available * 1))
+
+    return any(_disagreement(episodes, view, situations(view)) > _LIKELY for view in {((MOVE, 0),), *views})
 
 
 def ignores_actions(dynamics: Dynamics, membership: csr_array, action_count: int) -> bool:
@@ -63,26 +76,45 @@ def ignores_actions(dynamics: Dynamics, membership: csr_array, action_count: int
     return statistic <= freedom + _SURE * np.sqrt(2 * freedom) + 1e-6
 
 
+def _stretches(episodes: Episodes) -> Ints:
+    """`[rows]`: a few parts of each task that share no luck: sets of whole episodes, or blocks of a long record."""
+    task_count = len(np.unique(episodes.tasks))
+    count = max(2, episodes.rows // (task_count * _STRETCH_ROWS))
+    if len(episodes) < 2 * task_count:
+        return episodes.steps * min(count, _MOST_BLOCKS) // episodes.per_row(episodes.lengths)
+    return episodes.per_row(np.argsort(np.argsort(episodes.tasks, kind="stable")) % min(count, _MOST_SETS))
+
+
 def _disagreement(episodes: Episodes, view: View, known: Ints | None) -> float:
-    """In standard errors: how far residuals of one task and context share a sign, beyond the means by `known`."""
-    contexts = numbered(keys_of(view, episodes))
-    residuals = centred(episodes, contexts)[0]
-    if known is not None:
-        residuals -= means_by(known, residuals)[known]
-    cells = numbered(episodes.per_row(episodes.tasks), contexts)
-    if len(episodes) >= 2 * len(np.unique(episodes.tasks)):
-        # Rows of one episode are alike for other reasons, so only pairs across episodes count.
-        parts = numbered(episodes.per_row(np.arange(len(episodes))), cells)
-        owners = np.zeros(parts.max() + 1, int)
-        owners[parts] = cells
-        cells, residuals = owners, sums_by(parts, residuals)
-    return _pair_score(cells, residuals / (np.abs(episodes.rewards).max() or 1))
+    """In standard errors: how far a task's stretches agree on its residual in each context, beyond means by `known`."""
+    contexts, tasks = numbered(keys_of(view, episodes)), numbered(episodes.per_row(episodes.tasks))
+    levels, stretches = tasks if known is None else known, _stretches(episodes)
+    cells = numbered(levels, contexts)
+    freedom = np.ones(cells.max() + 1)
+    residuals = episodes.rewards / (np.abs(episodes.rewards).max() or 1)
+    residuals -= means_by(contexts, residuals)[contexts]
+    if known is not None or not episodes.length_is_earned:
+        # A level shared by the stretches would make them disagree a little, which over many tasks hides any signal.
+        for labels in (numbered(levels, stretches), contexts) * 3:
+            residuals -= means_by(labels, residuals)[labels]
+        freedom = _freedom(np.bincount(cells).astype(float), _owners(cells, levels))
+    parts = numbered(cells, stretches)
+    owners, sums = _owners(parts, cells), sums_by(parts, residuals)
+    products, squares = (np.bincount(owners, each) ** 2 - np.bincount(owners, each**2) for each in (sums, sums**2))
+    variance = 2 * (squares * freedom).sum()
+    return float(products.sum() / np.sqrt(variance)) if variance > 1e-30 else 0.0
 
 
-def _pair_score(cells: Ints, residuals: Floats) -> float:
-    sums, squares, fourths = (np.bincount(cells, residuals**power) for power in (1, 2, 4))
-    variance = 2 * (squares**2 - fourths).sum()
-    return float((sums**2 - squares).sum() / np.sqrt(variance)) if variance > 1e-30 else 0.0
+def _freedom(sizes: Floats, levels: Ints) -> Floats:
+    """`[cells]`: what the variance is multiplied by, since the residuals of a level's cells mirror each other."""
+    effective = np.bincount(levels, sizes) ** 2 / np.bincount(levels, sizes**2)
+    return np.minimum(2, effective / np.maximum(effective - 1, 0.5))[levels]
+
+
+def _owners(finer: Ints, coarser: Ints) -> Ints:
+    owners = np.zeros(finer.max() + 1, int)
+    owners[finer] = coarser
+    return owners
 
 
 def _some_tasks(episodes: Episodes) -> Episodes:
