@@ -24,7 +24,7 @@ from kinrl.policies.protocol import Policy
 
 _ENSEMBLE = 20
 _LARGE_MODEL = 48
-_STRAYING = 0.04
+_STRAYING, _WEAK_BLEND_STRAYING = 0.04, 0.1
 
 
 def from_study(
@@ -75,16 +75,19 @@ def from_study(
 
 
 def _faithful(controller: Policy, policy: Policy, winner: Recipe, final: Candidates) -> Policy:
-    """A strong blend is there because the model is not to be trusted, so it alone cannot vouch for a controller.
+    """A blend is there because the model is not to be trusted, so it alone cannot vouch for a controller.
 
-    The controller must also keep to the logger about as well as the policy did. A direct clone often does.
+    The controller must also keep to the logger about as well as the policy did. Under a strong blend, where the policy
+    is nearly the logger's, a direct clone often does.
     """
-    if controller is policy or winner.setting <= 1:
+    if controller is policy or not winner.setting:
         return controller
-    sample = final.episodes.sample(5000, final.rng)
-    least = agreement(sample, policy.replay(sample)) - _STRAYING
+    sample, strong = final.episodes.sample(5000, final.rng), winner.setting > 1
+    least = agreement(sample, policy.replay(sample)) - (_STRAYING if strong else _WEAK_BLEND_STRAYING)
     if agreement(sample, controller.replay(sample)) >= least:
         return controller
+    if not strong:
+        return policy
     clone = final[Recipe("cloned")]
     return clone if agreement(sample, clone.replay(sample)) >= least else policy
 

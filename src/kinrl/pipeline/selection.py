@@ -101,8 +101,8 @@ class Study:
         cloned = [Recipe("cloned")] if informed and logger.favoured(self.episodes).any() else []
         return [*planned, *cloned, Recipe("tempered", _POWERS[1]), *self.constants, Recipe("logger")]
 
-    def worth(self, policy: Policy, side: int) -> float:
-        """The policy's value, as judged by one half."""
+    def worth(self, policy: Policy, side: int, *, simulate: bool = False) -> float:
+        """The policy's value, as judged by one half. That of a rule without memory is exact, unless `simulate`."""
         half = self.halves[side]
         discounts = self.shared.settings.planning_discount ** np.arange(min(_STEPS, self.episodes.lengths.max()))
         if self.tabular:
@@ -112,7 +112,7 @@ class Study:
             )
         rng = np.random.default_rng(self.seed)
         firsts = half.episodes.observations[rng.choice(half.episodes.firsts, _RUNS * _STEPS // max(len(discounts), 4))]
-        if isinstance(policy, Graph) and policy.nodes == 1:
+        if isinstance(policy, Graph) and policy.nodes == 1 and not simulate:
             return float(np.mean([model.blind_value(policy.emission[0], firsts, discounts) for model in half.models]))
         return float(np.mean([returns(model, policy, firsts, discounts, rng).mean() for model in half.models]))
 
@@ -125,7 +125,13 @@ class Study:
                 pool[side] if pool and recipe.method == "pool" else self.halves[side][recipe] for recipe in recipes
             ]
             replays = [policy.replay(self._samples[1 - side]) for policy in policies]
-            return np.array([self.worth(policy, 1 - side) for policy in policies]), np.array(replays)
+            worths = np.array([self.worth(policy, 1 - side) for policy in policies])
+            # The best constant rule meets the others' luck, or a controller that copied it would lead half the time.
+            constants = [place for place, recipe in enumerate(recipes) if recipe.method == "constant"]
+            if constants:
+                best = constants[worths[constants].argmax()]
+                worths[constants] += self.worth(policies[best], 1 - side, simulate=True) - worths[best]
+            return worths, np.array(replays)
 
         (first, first_replays), (second, second_replays) = spread(judged, (0, 1))
         worths, replays = (first + second) / 2, np.concatenate([second_replays, first_replays], axis=1)
