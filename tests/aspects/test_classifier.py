@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,6 +109,12 @@ def test_raw_signals_and_saving(tmp_path):
     assert again.get_params() == classifier.get_params()
     assert again.performance(*unseen) == classifier.performance(*unseen)
     assert again.score(*unseen) > 0.95
+
+
+def test_what_a_release_saved_still_opens():
+    """This file is never written again. A new format adds a new one."""
+    classifier = load(Path(__file__).parent / "saved" / "1-raw.kinrl")
+    assert classifier.score(*three(noise=0.7, raw=True, step=15, seed=1)) > 0.9
 
 
 def test_a_saved_classifier_runs_without_the_compiler_or_extras(fitted, tmp_path):

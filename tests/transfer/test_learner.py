@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +127,15 @@ def test_a_saved_learner_carries_on_exactly(tmp_path, options, asked):
     twins = agent, load_learner(tmp_path / "agent.json"), load_learner(agent.state)
     assert len({run(each, paper_chain(), steps=15).actions for each in twins}) == 1
     assert twins[0].advise("2") == twins[1].advise("2") == twins[2].advise("2")
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parent / "saved").iterdir()), ids=lambda path: path.name)
+def test_what_a_release_saved_still_opens(path):
+    """These files are never written again. A new format adds new ones."""
+    agent, stored = load_learner(path), json.loads(path.read_text())
+    assert json.loads(json.dumps(agent.state))["experience"] == stored["experience"]
+    assert agent.model.to_dict() == paper_chain_model().to_dict()
+    assert len(run(agent, paper_chain(), steps=5).actions) == 5
 
 
 def test_a_damaged_or_later_learner_is_refused(tmp_path):
