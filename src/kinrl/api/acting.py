@@ -43,7 +43,7 @@ def next_actions(fitted: Fitted, pending: Pending, seed: int) -> pl.DataFrame:
             "episode": pl.Series(pending.episode_names, dtype=pl.String),
             "steps_so_far": episodes.lengths - 1,
             "action": [labels[action] for action in actions],
-            "propensity": chances[np.arange(len(names)), actions].round(9),
+            "propensity": pl.Series(chances[np.arange(len(names)), actions]).round_sig_figs(6),  # Replays are float32.
         }
     )
 
