@@ -66,6 +66,11 @@ def families(seeds):
                 show(f"{episodes} episodes, pairs right", [*map(pairs_right, fits)])
 
 
+def pairs(seeds):
+    """One merged pair of families costs 27% of the pairs, so this needs many seeds."""
+    show("12 episodes, pairs right", [pairs_right(fit(MAZES, 12, seed)) for seed in seeds])
+
+
 def random_logger(seeds):
     show("random logger, 60 episodes, pairs right", [pairs_right(fit(MAZES, 60, seed, expert=0)) for seed in seeds])
 
@@ -125,7 +130,10 @@ def many_tasks(seeds):
     print(f"{time.process_time() - began:.1f} s, {memory:.0f} MB")
 
 
-PARTS = {part.__name__: part for part in (many_tasks, families, random_logger, copies, unrelated, newcomers, exploring)}
+PARTS = {
+    part.__name__: part
+    for part in (many_tasks, families, pairs, random_logger, copies, unrelated, newcomers, exploring)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
