@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinrl.arrays import Floats, Ints, means_by
+from kinrl.learners.logger import is_blind
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
 
@@ -12,6 +13,7 @@ MAX_EXACT_REWARDS = 24
 """With more distinct rewards than this, a model sorts them into classes."""
 
 _CLEAR_BASELINES = 4.0
+_MOST_SHARED_VALUES = 200
 
 
 def standardized(episodes: Episodes) -> tuple[Episodes, float]:
@@ -42,10 +44,22 @@ def centred(episodes: Episodes, contexts: Ints) -> tuple[Floats, Floats, Floats]
     return episodes.rewards - baselines - means[contexts], means, baselines
 
 
+def _on_one_scale(episodes: Episodes) -> bool:
+    """Whether all tasks earn the same few values, and their levels may be no more than their loggers' skill."""
+    values = np.unique(episodes.rewards)
+    if len(values) == 2:
+        return True
+    if len(values) > _MOST_SHARED_VALUES or is_blind(episodes):
+        return False
+    tasks = episodes.per_row(episodes.tasks).astype(np.int64)
+    earned = np.unique(tasks * len(values) + values.searchsorted(episodes.rewards))
+    return bool(len(values) <= 1.5 * np.bincount(earned // len(values)).max())
+
+
 def _baselines(episodes: Episodes) -> Floats | float:
     """Each row's task's level, if tasks clearly differ and taking it out would not blur a few exact rewards."""
     mean, tasks = float(episodes.rewards.mean()), len(np.unique(episodes.tasks))
-    if tasks == 1 or episodes.rows < 5 * tasks or len(np.unique(episodes.rewards)) == 2:
+    if tasks == 1 or episodes.rows < 5 * tasks or _on_one_scale(episodes):
         return mean
     symbols = Alphabet.seen_in(episodes, 64).symbols(episodes.observations)
     residuals, _, baselines = centred(episodes, symbols * (episodes.action_count + 1) + episodes.moves)

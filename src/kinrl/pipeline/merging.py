@@ -7,6 +7,7 @@ import numpy as np
 
 from kinrl.arrays import Ints
 from kinrl.learners.candidates import Recipe
+from kinrl.learners.logger import favoured
 from kinrl.pipeline.results import Choice
 from kinrl.pipeline.selection import Study
 from kinrl.sharing.partition import Partition
@@ -16,6 +17,8 @@ _SAME_WORLD = 0.06
 """The most log likelihood a row that a model of one world may lose on another."""
 _SAME_POLICY = 0.15
 _STRAY = 0.1
+_ROWS_TO_OVERRULE = 500
+"""With fewer, a group's own model and plan are so poor that almost any other's would pass."""
 
 
 def hosts_of(studies: Sequence[Study]) -> Ints:
@@ -39,6 +42,8 @@ def hosts_of(studies: Sequence[Study]) -> Ints:
 
     for place, group in enumerate(order):
         for host in [other for other in order[:place] if hosts[other] == other][:_HOSTS]:
+            if _loggers_know_better(studies[host], studies[group]):
+                continue
             alike = min(deficit(host, group), deficit(group, host)) < _SAME_WORLD
             if alike and (_serves(studies[host], studies[group]) or _serves(studies[group], studies[host])):
                 hosts[group] = host
@@ -57,6 +62,15 @@ def without_twins(
         hosts[group] = next(twins, group)
     merged = partition.merged(hosts)
     return merged, tuple(choices[hosts[partition.labels[members[0]]]] for members in merged.members)
+
+
+def _loggers_know_better(larger: Study, smaller: Study) -> bool:
+    """Whether both have skilled loggers, whose ways set them apart, and too few rows to show that this misled."""
+    return (
+        smaller.shared.skilled
+        and smaller.episodes.rows < _ROWS_TO_OVERRULE
+        and all(favoured(study.episodes).any() for study in (larger, smaller))
+    )
 
 
 def _same_rule(one: Choice, other: Choice) -> bool:

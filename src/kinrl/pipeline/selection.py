@@ -28,6 +28,7 @@ _BLENDS = (0.3, 1.0, 3.0)
 _POWERS = (0.0, 0.3, 0.6)
 _RUNS, _STEPS = 120, 45
 _REPLAY_ROWS = 2000
+_SKILLED = 0.6
 _BONUS, _BONUS_ROWS, _BONUS_DECAY = 3.0, 100, 0.7
 _ERRORS_ALLOWED = {"constant": 0.45, "pool": 0.7, "table": 2.0}
 
@@ -46,6 +47,10 @@ class Shared:
         informed = settings.imitate and not logger.is_blind(episodes)
         trust = ndtr(logger.skill(episodes, settings.planning_discount) - 0.3) if informed else 0
         return cls(settings, Scheme.of(episodes, with_logger=informed), float(trust))
+
+    @property
+    def skilled(self) -> bool:
+        return self.trust > _SKILLED
 
 
 @dataclass(frozen=True, eq=False)

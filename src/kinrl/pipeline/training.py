@@ -24,7 +24,6 @@ from kinrl.sharing.partition import Partition
 MAX_GROUP_ROWS = 150_000
 """A group with more learns from a sample; a model of up to 96 states gains little from the rest."""
 
-_SKILLED = 0.6
 _GIBBS_NODES = 6
 
 Members = tuple[int, ...]
@@ -70,7 +69,7 @@ def train(
         partition = Partition.certain(np.arange(len(tasks)))
     else:
         evidence = evidence if settings.imitate else replace(evidence, habits=None)
-        start, skilled = earlier.trained.groups_of(tasks) if earlier else None, trainer.shared.trust > _SKILLED
+        start, skilled = earlier.trained.groups_of(tasks) if earlier else None, trainer.shared.skilled
         partition, evidence = group_by_counts(evidence, episodes.action_count, rng, skilled=skilled, start=start)
         partition = trainer.merged(partition)
     choices = choices or trainer.choices(partition)
