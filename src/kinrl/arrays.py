@@ -34,9 +34,10 @@ def sums_by(labels: Ints, values: np.ndarray, size: int = 0) -> Floats:
     return np.bincount(labels, values, size).astype(float, copy=False)
 
 
-def means_by(labels: Ints, values: Floats) -> Floats:
+def means_by(labels: Ints, values: Floats, weights: Floats | None = None) -> Floats:
     """The mean value for each label from 0 up, and 0 for a label that does not occur."""
-    return np.bincount(labels, values) / np.maximum(np.bincount(labels), 1)
+    totals = np.bincount(labels, weights)
+    return np.bincount(labels, values if weights is None else values * weights) / np.where(totals, totals, 1)
 
 
 def numbered(first: Ints, second: Ints | None = None) -> Ints:

@@ -10,6 +10,7 @@ from samples import contexts_frame, random_episodes, tiger, trial_frame
 import kinrl
 from kinrl import worlds
 from kinrl.kernels import grouping
+from kinrl.pipeline import merging
 from kinrl.policies.graph import Graph
 from kinrl.policies.profiles import FIRST, MOVE, key_of, keys_of
 from kinrl.sharing import process, views
@@ -78,6 +79,24 @@ def test_tasks_that_differ_only_in_their_logger_share():
     tasks = dict.fromkeys("abcdef", tiger())
     loggers = {task: Graph.constant(np.eye(3)[place % 2], 1) for place, task in enumerate(tasks)}
     assert len(groups_of(worlds.collect(tasks, episodes=60, steps=30, expert=0.5, policies=loggers))) == 1
+
+
+def test_a_skilled_logger_and_a_random_one_share_a_world():
+    expert, frames = worlds.solve(tiger(), beliefs=16), []
+    for seed, (names, share) in enumerate((("abc", 0), ("def", 0.8))):
+        tasks, policies = dict.fromkeys(names, tiger()), dict.fromkeys(names, expert)
+        frames.append(
+            worlds.collect(tasks, episodes=60, steps=20, expert=share, seed=seed, policies=policies).to_frame()
+        )
+    assert len(groups_of(pl.concat(frames, how="vertical_relaxed"))) == 1
+
+
+def test_poor_models_of_small_tasks_do_not_merge_what_counts_told_apart(monkeypatch):
+    tasks = {str(task): worlds.random_maze(task) for task in range(3)}
+    experts = {task: worlds.solve(world, beliefs=64) for task, world in tasks.items()}
+    monkeypatch.setattr(merging, "_SAME_WORLD", np.inf)
+    monkeypatch.setattr(merging, "_SAME_POLICY", np.inf)
+    assert len(groups_of(worlds.collect(tasks, episodes=15, steps=100, expert=0.5, policies=experts))) == 3
 
 
 def test_tasks_that_differ_only_in_baseline_share():
