@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from kinrl.arrays import Ints
 from kinrl.evaluation.trials import effects_of
 from kinrl.evaluation.value import Value
 from kinrl.logs.covariates import Covariate
+from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.pipeline.crossfit import make_folds, parts_of
 from kinrl.pipeline.preparing import net_of_costs, with_propensities
@@ -22,6 +24,7 @@ from kinrl.policies.mixtures import exploring
 from kinrl.policies.protocol import Policy
 
 _MAX_GROUP_VALUES = 50
+_COMPARED_PARTS, _COMPARED_ROWS = 30, 2000
 _SEEN_BEFORE = (
     "The policy was fitted on these very rows, so this value flatters it. The fit's own summary has the held-out value."
 )
@@ -44,7 +47,10 @@ def assess(
         parts += parts_of(fold, own.groups_of, own.choice, rng)
         owners += [own] * (len(parts) - len(owners))
     valuer = Valuer(log, parts, settings.discount, settings.horizon, settings.lags, rng)
-    policies = valuer.assess([exploring(part.choice.policy, settings.explore, actions) for part in parts])
+    policies = valuer.assess(
+        [exploring(part.choice.policy, settings.explore, actions) for part in parts],
+        0.0 if settings.holdout else _wavering(log, parts, trained, rng),
+    )
 
     rivals: dict[str, list[Policy]] = {}
     if trained.pool.constant is not None and all(own.pool.constant is not None for own in owners):
@@ -70,6 +76,28 @@ def assess(
             intervals=not (valuer.misfit and valuer.misfit.fatal),
         ),
     )
+
+
+def _wavering(log: Log, parts: Sequence[Part], trained: Trained, rng: np.random.Generator) -> float:
+    """The share of decisions at which the folds' policies disagree with the delivered ones."""
+    shares, sizes = [], []
+    for place in rng.permutation(len(parts))[:_COMPARED_PARTS]:
+        part, seed = parts[place], int(rng.integers(2**32))
+        chosen = log.episodes.some_of(part.episodes(), _COMPARED_ROWS, rng)
+        groups = trained.groups_of(log.episodes.tasks[chosen])
+        for group in np.unique(groups).tolist():
+            ours, theirs = (
+                choice.policy.replay(_glimpse(own, chosen[groups == group], seed))
+                for choice, own in ((trained.choice(group), log), (part.choice, part.fold.log))
+            )
+            shares.append(np.abs(ours - theirs).sum(axis=1).mean() / 2)
+            sizes.append(len(part.episodes()) * (groups == group).mean())
+    return float(np.average(shares, weights=sizes))
+
+
+def _glimpse(log: Log, chosen: Ints, seed: int) -> Episodes:
+    """A few rows of the chosen episodes, which are the same rows in any fold's bins."""
+    return log.episodes.select(chosen).chopped(_COMPARED_ROWS).sample(_COMPARED_ROWS, np.random.default_rng(seed))
 
 
 def held_out_groups(folds: Sequence[Fold], by_fold: Sequence[Trained], trained: Trained) -> Covariate | None:

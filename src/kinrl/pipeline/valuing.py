@@ -108,14 +108,14 @@ class Valuer:
         self.misfit = propensity_misfit(episodes, log.codebook.actions)
         self.negligible = 1e-6 * float(np.abs(episodes.rewards).max())
 
-    def assess(self, policies: Sequence[Policy]) -> "Assessment":
-        """`policies` has one for each part."""
+    def assess(self, policies: Sequence[Policy], wavering: float = 0.0) -> "Assessment":
+        """`policies` has one for each part, and `wavering` is how often they disagree with the one delivered."""
         scored = Scored(self.log.episodes.rows, self.log.episodes.action_count)
         spread(
             lambda job: self._score(scored, *job),
             zip(self.parts, policies, self.rng.spawn(len(policies)), strict=True),
         )
-        return Assessment(self, policies, scored)
+        return Assessment(self, policies, scored, wavering)
 
     @lazy
     def forecasters(self) -> list[Forecaster]:
@@ -146,9 +146,10 @@ class Valuer:
 
 
 class Assessment:
-    def __init__(self, valuer: Valuer, policies: Sequence[Policy], scored: Scored) -> None:
-        self.valuer, self.policies = valuer, policies
-        self.scored = scored
+    def __init__(self, valuer: Valuer, policies: Sequence[Policy], scored: Scored, wavering: float) -> None:
+        self.valuer, self.policies, self.scored = valuer, policies, scored
+        # Luck that swayed one fold's policy is another fold's evidence, so their errors add up.
+        self.stretch = float(np.sqrt(1 + 2 * wavering))
 
     def value(self, tasks: Ints | None = None, against: "Assessment | None" = None) -> Value:
         """Over some tasks or all. The gains are over the logger, or over another policy, which is then `logger`."""
@@ -170,7 +171,7 @@ class Assessment:
             other = rival.doubly_robust(against.scored.taken[rows], against.scored.expected[rows])
             alive, gains = alive and rival.alive, gains - against.scored.gains[rows]
         # With few episodes that count, the rare ones that would widen the interval have often not been seen.
-        stretch = 1 + _UNSEEN * (1 / max(weighted.effective_episodes, 1) - 1 / len(episodes))
+        stretch = max(self.stretch, 1 + _UNSEEN * (1 / max(weighted.effective_episodes, 1) - 1 / len(episodes)))
         policy, logger = units.mean(robust).stretched(stretch), units.mean(other)
         gain = units.mean(robust - other, negligible=negligible).stretched(stretch)
         estimators = [units.mean(weighted.importance()), units.around(*weighted.self_normalized()), policy]
@@ -180,6 +181,7 @@ class Assessment:
             gain = gain if abs(gain.estimate) > negligible else Interval(0.0, -negligible, negligible)
         blocks, block_units = decision_blocks(episodes)
         per_decision = block_units.mean(blocks.per_episode(gains.astype(float)), blocks.lengths, valuer.negligible)
+        per_decision = per_decision.stretched(self.stretch)
 
         untried = self._untried()
         warnings = (*([valuer.misfit.warning] if valuer.misfit else []), *untried)
