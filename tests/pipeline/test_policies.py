@@ -10,7 +10,8 @@ from samples import contexts_frame, tiger, trial_frame
 import kinrl
 from kinrl import worlds
 from kinrl.learners.candidates import Recipe
-from kinrl.pipeline import choices, selection
+from kinrl.pipeline import choices, flow, selection
+from kinrl.policies.mixtures import swapped
 
 TIGER_OPTIMUM = 19.371368
 
@@ -37,6 +38,33 @@ def test_the_units_of_reward_do_not_matter(tiger_log, scale, shift):
 @pytest.mark.parametrize("nodes", [1, 3])
 def test_a_node_limit_is_kept(tiger_log, nodes):
     assert kinrl.fit(tiger_log, nodes=nodes, folds=0).controller().nodes <= nodes
+
+
+def test_a_noisy_choice_of_one_step_gets_the_best_action_in_each_context():
+    frame = contexts_frame(np.random.default_rng(0), {"all": [[0, 0.5], [0.4, 0], [1, 1.5]]}, episodes=600, noise=1)
+    fitted = kinrl.fit(frame)
+    assert [fitted.agent().act(weather) for weather in ("sun", "rain", "fog")] == ["ride", "walk", "ride"]
+    assert fitted.summary["policies"][0]["method"] == "rule"
+    assert fitted.value.policy.low < 0.8 < fitted.value.policy.high
+
+
+def test_intervals_widen_as_the_folds_policies_part_from_the_one_delivered(monkeypatch):
+    frame = contexts_frame(np.random.default_rng(0), {"all": [[0, 2], [2, 0]]}, episodes=600)
+    steady, real = kinrl.fit(frame).value, flow.assess
+
+    def with_another_policy(log, folds, by_fold, trained, *others):
+        opposite = swapped(trained.pool.policy, np.eye(2)[::-1])
+        return real(log, folds, by_fold, replace(trained, choices=(replace(trained.pool, policy=opposite),)), *others)
+
+    monkeypatch.setattr(flow, "assess", with_another_policy)
+    assert kinrl.fit(frame).value.gain.margin == pytest.approx(np.sqrt(3) * steady.gain.margin, rel=0.02)
+
+
+def test_ten_episodes_are_enough_to_plan_where_actions_plainly_steer():
+    world = worlds.maze("....G")
+    for seed in range(3):
+        fitted = kinrl.fit(worlds.collect(world, episodes=10, steps=100, seed=seed), folds=0)
+        assert worlds.simulate(world, fitted.policy(), episodes=200, steps=20).goal_rate > 0.9
 
 
 def test_a_cost_at_every_step_makes_the_policy_hurry():

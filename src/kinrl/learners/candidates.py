@@ -13,6 +13,7 @@ from kinrl.learners import logger
 from kinrl.learners.controller import ControllerData, Learnt, episode_weights, reward_weights, tempered
 from kinrl.learners.model import ModelData
 from kinrl.learners.planning import plans_in
+from kinrl.learners.rule import Rule
 from kinrl.learners.table import table_policy
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
@@ -26,7 +27,7 @@ _CONTROLLER_SYMBOLS = 256
 
 @dataclass(frozen=True)
 class Recipe:
-    method: Literal["model", "table", "cloned", "tempered", "logger", "constant", "pool"]
+    method: Literal["model", "table", "rule", "cloned", "tempered", "logger", "constant", "pool"]
     setting: float = 0
     """The blend of `model`, in spreads of Q; the power of `tempered`; the action of `constant`."""
 
@@ -57,6 +58,8 @@ class Candidates:
                 return replace(self._planned, blend=recipe.setting * self._spread)
             case "table":
                 return table_policy(episodes, Alphabet.seen_in(episodes), self.discount)
+            case "rule":
+                return Rule.of(episodes).policy()
             case "constant":
                 return Graph.constant(one_hot(np.array(int(recipe.setting)), episodes.action_count), columns)
             case "logger" if logger.is_blind(episodes):

@@ -12,6 +12,7 @@ from kinrl.learners.rewards import standardized
 from kinrl.learners.sizing import choose_size, is_tabular
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
+from kinrl.pipeline.horizons import actions_steer, memory_helps
 from kinrl.pipeline.results import Choice
 from kinrl.pipeline.splits import dealt, has_single_records, in_pieces
 from kinrl.pipeline.valuing import Fold, Part
@@ -83,8 +84,8 @@ def _with_model(choice: Choice, known: Episodes, rng: np.random.Generator) -> Ch
         return choice
     halves = [ModelData(episodes.select(np.flatnonzero(sides == side)), scheme) for side in (0, 1)]
     sizing, data = choose_size(halves[0], halves[1], rng), ModelData(episodes, scheme)
-    return replace(
-        choice,
-        model=data.model(data.fit(sizing.states, rng)),
-        tabular=is_tabular(halves[0], halves[1], sizing),
+    tabular = is_tabular(halves[0], halves[1], sizing) or (
+        actions_steer(episodes) is False
+        and not memory_helps([(half.episodes, half.model(half.fit(sizing.states, rng))) for half in halves], rng)
     )
+    return replace(choice, model=data.model(data.fit(sizing.states, rng)), tabular=tabular)

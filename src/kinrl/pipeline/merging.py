@@ -83,6 +83,6 @@ def _serves(giver: Study, taker: Study) -> bool:
     def worth(study: Study, recipe: Recipe) -> float:
         return sum(taker.worth(study.halves[side][recipe], 1 - side) for side in (0, 1))
 
-    plan = Recipe("table") if taker.tabular else Recipe("model")
+    plan = taker.plan
     own = worth(taker, plan)
     return own - worth(giver, plan) <= _SAME_POLICY * (own - min(worth(taker, recipe) for recipe in taker.constants))

@@ -4,7 +4,7 @@ Importance weights die over long episodes, so they take no part. Each half of th
 and judges the other half's, by running them in its own models.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -19,6 +19,7 @@ from kinrl.learners.candidates import Candidates, Recipe
 from kinrl.learners.model import ModelData, Scheme
 from kinrl.learners.sizing import choose_size, fit_several, is_tabular
 from kinrl.logs.episodes import Episodes
+from kinrl.pipeline.horizons import actions_steer, memory_helps, surprises
 from kinrl.pipeline.settings import Settings
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.graph import Graph
@@ -30,7 +31,8 @@ _RUNS, _STEPS = 120, 45
 _REPLAY_ROWS = 2000
 _SKILLED = 0.6
 _BONUS, _BONUS_ROWS, _BONUS_DECAY = 3.0, 100, 0.7
-_ERRORS_ALLOWED = {"constant": 0.45, "pool": 0.7, "table": 2.0}
+_ERRORS_ALLOWED = {"constant": 0.45, "pool": 0.7, "table": 2.0, "rule": 2.0, "model": 10.0}
+_FEWEST_STEERED_STATES, _FEW_ROWS = 12, 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,11 @@ class Study:
         # With a single episode, there is nothing to hold out.
         parts = [episodes.select(np.flatnonzero(sides == side)) if len(set(sides)) > 1 else episodes for side in (0, 1)]
         data = [ModelData(part, shared.scheme) for part in parts]
-        self.sizing = choose_size(data[0], data[1], rng)
+        self.sizing, self.steered = choose_size(data[0], data[1], rng), actions_steer(episodes)
+        self.scarce = bool(self.steered) and episodes.rows < _FEW_ROWS
+        if self.scarce:
+            # On little data, likelihood favours too few states to show where actions lead.
+            self.sizing = replace(self.sizing, states=max(self.sizing.states, _FEWEST_STEERED_STATES))
         self.halves = spread(lambda job: self.candidates(job[0], 2, job[1]), zip(data, rng.spawn(2), strict=True))
 
     def candidates(self, data: ModelData, models: int, rng: np.random.Generator) -> Candidates:
@@ -81,9 +87,23 @@ class Study:
 
     @lazy
     def tabular(self) -> bool:
-        return self.shared.settings.method == "auto" and is_tabular(
-            self.halves[0].data, self.halves[1].data, self.sizing
+        """Whether counts by observation, rather than a hidden-state model, should plan and judge."""
+        return self.myopic or (
+            self.shared.settings.method == "auto" and is_tabular(self.halves[0].data, self.halves[1].data, self.sizing)
         )
+
+    @lazy
+    def myopic(self) -> bool:
+        """Whether there is nothing to plan for, and nothing to remember."""
+        if self.shared.settings.method != "auto" or self.steered is not False:
+            return False
+        halves = [(half.episodes, half.models[0]) for half in self.halves]
+        return not memory_helps(halves, np.random.default_rng(self.seed))
+
+    @property
+    def plan(self) -> Recipe:
+        """The candidate that makes most of what the world shows, without regard to the logger."""
+        return Recipe("rule" if self.myopic else "table" if self.tabular else "model")
 
     @lazy
     def constants(self) -> list[Recipe]:
@@ -102,7 +122,7 @@ class Study:
         if method == "tempered":
             return [Recipe("tempered", power) for power in _POWERS]
         if self.tabular:
-            return [Recipe("table"), *self.constants, Recipe("logger")]
+            return [self.plan, *self.constants, Recipe("logger")]
         cloned = [Recipe("cloned")] if informed and logger.favoured(self.episodes).any() else []
         return [*planned, *cloned, Recipe("tempered", _POWERS[1]), *self.constants, Recipe("logger")]
 
@@ -157,8 +177,11 @@ class Study:
         """The methods that win a near tie, the last most of all."""
         if self.tabular:
             # A table's edges are already shrunk, while counts from half the rows judge it only roughly.
-            return ["table", "pool"]
-        return ["constant", "pool"] if self.shared.settings.method == "auto" else ["pool"]
+            return [self.plan.method, "pool"]
+        if self.shared.settings.method != "auto":
+            return ["pool"]
+        # Where actions steer there is something to plan for, though half of a few rows can neither make nor judge it.
+        return ["model" if self.scarce else "constant", "pool"]
 
     def finalists(self) -> list[Policy]:
         """Each half's version of the winner of `rank`."""
@@ -184,8 +207,7 @@ class Study:
     @lazy
     def _residual_spread(self) -> float:
         """Of rewards about what a model from the other half expects."""
-        sample, model = self._samples[0], self.halves[1].models[0]
-        return float((sample.rewards - np.einsum("rs,rs->r", model.beliefs(sample), model.reward[sample.moves])).std())
+        return float(surprises(self.halves[1].models[0], self._samples[0]).std())
 
     @lazy
     def _samples(self) -> list[Episodes]:

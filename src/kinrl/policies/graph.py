@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Floats, Ints, one_hot
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
 
@@ -30,6 +30,13 @@ class Graph:
             probabilities[None],
             np.zeros((len(probabilities) + 1, 1, 1), np.int16),
         )
+
+    @classmethod
+    def reactive(cls, alphabet: Alphabet, actions: Ints, action_count: int) -> "Graph":
+        """The policy that takes `actions[symbol]` of the latest observation, with a node for each action."""
+        used, nodes = np.unique(actions, return_inverse=True)
+        successor = np.tile(nodes.astype(np.int16)[None, :, None], (action_count + 1, 1, len(used)))
+        return cls(alphabet, nodes.astype(np.int16), one_hot(used, action_count), successor)
 
     @property
     def nodes(self) -> int:

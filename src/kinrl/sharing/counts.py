@@ -10,7 +10,7 @@ from kinrl.policies.profiles import Profiles
 from kinrl.sharing.evidence import Counts, Dynamics, Earnings, habits, stacked, whereabouts
 from kinrl.sharing.partition import Partition
 from kinrl.sharing.process import Sampler
-from kinrl.sharing.views import effects_differ, ignores_actions, reward_views
+from kinrl.sharing.views import effects_differ, reward_views, steers
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ def group_by_counts(
 
     earnings = evidence.earnings if evidence.rewards_differ else ()
     partition, score = sample(evidence.counted, earnings)
-    steered = tuple(each for each in evidence.dynamics if not ignores_actions(each, partition.membership, action_count))
+    steered = tuple(each for each in evidence.dynamics if steers(each, partition.membership, action_count) is not False)
     # Where actions steer nothing, a reward that no action changes cannot call for another policy.
     idle = not steered and bool(earnings) and not evidence.effects_differ
     if idle or len(steered) < len(evidence.dynamics):

@@ -49,17 +49,15 @@ def effects_differ(episodes: Episodes, views: list[View]) -> bool:
     return any(_disagreement(episodes, view, situations(view)) > _LIKELY for view in {((MOVE, 0),), *views})
 
 
-def ignores_actions(dynamics: Dynamics, membership: csr_array, action_count: int) -> bool:
-    """Whether there is ample data, and in no group do actions change what the column shows next.
+def steers(dynamics: Dynamics, membership: csr_array, action_count: int) -> bool | None:
+    """Whether in some group actions change what the column shows next; None if too few rows show that they do not.
 
-    Tasks that differ only in such a column, as more and less active people do, can share a policy.
+    Tasks that differ only in a column that is not steered, as more and less active people do, can share a policy.
     """
     free = (dynamics.moves >= 0) & (dynamics.moves < action_count)
     before, after = dynamics.situations[free].T
     moves, counts = dynamics.moves[free], (membership @ dynamics.counts.tallies).toarray()[:, free]
     if not free.any():
-        return True
-    if counts.sum() < _ROWS_TO_TELL * (numbered(before, moves).max() + 1):
         return False
     # Pearson's test that the next value is independent of the move, given the last value and the group.
     statistic = freedom = 0.0
@@ -73,7 +71,9 @@ def ignores_actions(dynamics: Dynamics, membership: csr_array, action_count: int
         for value in np.unique(before[seen]):
             cells = seen & (before == value)
             freedom += (len(np.unique(moves[cells])) - 1) * (len(np.unique(after[cells])) - 1)
-    return statistic <= freedom + _SURE * np.sqrt(2 * freedom) + 1e-6
+    if statistic > freedom + _SURE * np.sqrt(2 * freedom) + 1e-6:
+        return True
+    return None if counts.sum() < _ROWS_TO_TELL * (numbered(before, moves).max() + 1) else False
 
 
 def _stretches(episodes: Episodes) -> Ints:
