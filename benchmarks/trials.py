@@ -16,6 +16,7 @@ SETTINGS = {
     "helps half, harms half": (0.4, lambda people, last: np.where(people % 2, 0.2, -0.2)),
     "the same, weakly": (0.13, lambda people, last: np.where(people % 2, 0.09, -0.09)),
     "tires when repeated": (0.2, lambda people, last: np.where(last, -0.05, 0.2)),
+    "tires a little": (0.2, lambda people, last: np.where(last, -0.01, 0.08)),
     "helps all alike": (0.04, lambda people, last: np.full(len(people), 0.09)),
 }
 

@@ -59,7 +59,7 @@ class Candidates:
             case "table":
                 return table_policy(episodes, Alphabet.seen_in(episodes), self.discount)
             case "rule":
-                return Rule.of(episodes).policy()
+                return Rule.of(episodes).policy(episodes, self.discount)
             case "constant":
                 return Graph.constant(one_hot(np.array(int(recipe.setting)), episodes.action_count), columns)
             case "logger" if logger.is_blind(episodes):

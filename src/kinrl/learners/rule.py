@@ -1,22 +1,23 @@
-"""The action with the best immediate reward at each observation, for logs in which actions steer nothing.
+"""A policy for logs in which actions do not steer what is seen, such as most trials and one-step choices.
 
-Mean rewards are sums of effects, each shrunk by empirical Bayes. An action's effect varies with an observation only
-where the log shows that it does, so noise leaves a constant rule.
+Mean rewards are sums of effects, each shrunk by empirical Bayes. An action's effect varies with an observation, or with
+the last few actions, only where the log shows that it does, so noise leaves a constant rule.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, means_by
+from kinrl.arrays import Floats, Ints, means_by, one_hot
+from kinrl.learners.carry_over import CarryOver
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
-from kinrl.policies.graph import Graph
+from kinrl.policies.graph import Graph, alike_nodes
 
 _SHOWN = 2.0
 """In standard errors: the evidence needed that an action's effect varies."""
 _LEAST_SIGNAL = 0.01
-_SWEEPS = 5
+_SWEEPS, _PLANNING_SWEEPS = 5, 100
 _ROWS_TO_RULE_OUT = 10
 
 
@@ -26,25 +27,59 @@ class Rule:
     rewards: Floats
     """`[symbols, actions]`, as is `counts`."""
     counts: Ints
+    carry_over: CarryOver | None
 
     @classmethod
     def of(cls, episodes: Episodes) -> "Rule":
         alphabet, free = Alphabet.seen_in(episodes), episodes.available
-        symbols, actions = alphabet.symbols(episodes.observations[free]), episodes.actions[free].astype(int)
         shape = len(alphabet), episodes.action_count
-        cells = np.ravel_multi_index((symbols, actions), shape)
-        counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
-        rewards = _shrunk_means(alphabet.codes, cells, episodes.rewards[free], shape) if free.any() else np.zeros(shape)
-        return cls(alphabet, rewards, counts)
+        cells = np.ravel_multi_index((alphabet.symbols(episodes.observations), episodes.actions), shape)
+        counts = np.bincount(cells[free], minlength=shape[0] * shape[1]).reshape(shape)
+        if not free.any():
+            return cls(alphabet, np.zeros(shape), counts, None)
+        rewards = _shrunk_means(alphabet.codes, cells[free], episodes.rewards[free], shape)
+        return cls(alphabet, rewards, counts, CarryOver.shown_by(episodes, episodes.rewards - rewards.flat[cells]))
+
+    @property
+    def lags(self) -> int:
+        return len(self.carry_over.weights) if self.carry_over else 0
 
     def predicted(self, episodes: Episodes) -> Floats:
-        return self.rewards[self.alphabet.symbols(episodes.observations), episodes.actions]
+        rewards = self.rewards[self.alphabet.symbols(episodes.observations), episodes.actions]
+        return rewards + self.carry_over.predicted(episodes) if self.carry_over else rewards
 
-    def policy(self) -> Graph:
+    def policy(self, episodes: Episodes, discount: float) -> Graph:
         """It takes no action that the logger avoided, everywhere or at a common observation."""
+        actions, default = episodes.action_count, episodes.default_action
         tried = self.counts > 0
-        tried[self.counts.sum(axis=1) < _ROWS_TO_RULE_OUT * tried.shape[1]] = tried.any(axis=0)
-        return Graph.reactive(self.alphabet, np.where(tried, self.rewards, -np.inf).argmax(axis=1), tried.shape[1])
+        tried[self.counts.sum(axis=1) < _ROWS_TO_RULE_OUT * actions] = tried.any(axis=0)
+        # A history is the last few actions, as the digits of a number whose lowest is the latest.
+        histories = np.arange(actions**self.lags)
+        onward = (histories[:, None] * actions + np.arange(actions)) % len(histories)
+        carried = np.zeros(onward.shape)
+        if self.carry_over:
+            for lag, weight in enumerate(self.carry_over.weights):
+                carried += weight * self.carry_over.effects[histories // actions**lag % actions]
+        shares, forced = self.counts.sum(axis=1) / episodes.rows, 1 - episodes.available.mean()
+        discount *= 1 - len(episodes) / episodes.rows
+        now, values = np.where(tried, self.rewards, -np.inf), np.zeros(len(histories))
+        for _ in range(_PLANNING_SWEEPS if self.carry_over else 0):
+            later = carried + discount * values[onward]
+            values = (now + later[:, None]).max(axis=2) @ shares + forced * later[:, default]
+        best = (now + (carried + discount * values[onward])[:, None]).argmax(axis=2)
+        first = default * sum(actions**lag for lag in range(self.lags))
+        return _smallest(self.alphabet, best, np.column_stack([onward, onward[:, default]]), first)
+
+
+def _smallest(alphabet: Alphabet, best: Ints, onward: Ints, first: int) -> Graph:
+    """The graph that acts by `best[history, symbol]`, where `onward[history, move]` is the next history."""
+    actions = onward.shape[1] - 1
+    pairs, places = np.unique(np.arange(len(best))[:, None] * actions + best, return_inverse=True)
+    links = places.reshape(best.shape)[onward[pairs // actions]]
+    nodes, kept = alike_nodes(pairs % actions, links.reshape(len(pairs), -1))
+    start, successor = nodes[places.reshape(best.shape)[first]], nodes[links[kept]].transpose(1, 2, 0)
+    emission = one_hot(pairs[kept] % actions, actions)
+    return Graph(alphabet, start.astype(np.int16), emission, successor.astype(np.int16, order="C"))
 
 
 def _shrunk_means(codes: Ints, cells: Ints, rewards: Floats, shape: tuple[int, int]) -> Floats:

@@ -16,7 +16,9 @@ def table_policy(episodes: Episodes, alphabet: Alphabet, discount: float) -> Gra
     model = Tabular.of(episodes, alphabet)
     rough = _planned(model, discount, 1.0)[1]
     actions = _planned(model, discount, _caution(episodes, model, rough, discount))[0]
-    return Graph.reactive(alphabet, actions, episodes.action_count)
+    used, nodes = np.unique(actions, return_inverse=True)
+    successor = np.tile(nodes.astype(np.int16)[None, :, None], (episodes.action_count + 1, 1, len(used)))
+    return Graph(alphabet, nodes.astype(np.int16), one_hot(used, episodes.action_count), successor)
 
 
 def _planned(model: Tabular, discount: float, caution: float) -> tuple[Ints, Floats]:

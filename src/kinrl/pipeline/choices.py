@@ -70,6 +70,7 @@ def from_study(
         likelihoods=likelihoods,
         model=final.models[0],
         tabular=study.tabular,
+        lags=study.lags,
         constant=_best_constant(ranking, final, capper),
     )
 

@@ -9,6 +9,7 @@ from kinrl.arrays import Ints
 from kinrl.kernels.pool import spread
 from kinrl.learners.model import ModelData, Scheme
 from kinrl.learners.rewards import standardized
+from kinrl.learners.rule import Rule
 from kinrl.learners.sizing import choose_size, is_tabular
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
@@ -84,8 +85,12 @@ def _with_model(choice: Choice, known: Episodes, rng: np.random.Generator) -> Ch
         return choice
     halves = [ModelData(episodes.select(np.flatnonzero(sides == side)), scheme) for side in (0, 1)]
     sizing, data = choose_size(halves[0], halves[1], rng), ModelData(episodes, scheme)
-    tabular = is_tabular(halves[0], halves[1], sizing) or (
-        actions_steer(episodes) is False
-        and not memory_helps([(half.episodes, half.model(half.fit(sizing.states, rng))) for half in halves], rng)
+    ruled = actions_steer(episodes) is False and not memory_helps(
+        [(half.episodes, half.model(half.fit(sizing.states, rng))) for half in halves], rng
     )
-    return replace(choice, model=data.model(data.fit(sizing.states, rng)), tabular=tabular)
+    return replace(
+        choice,
+        model=data.model(data.fit(sizing.states, rng)),
+        tabular=ruled or is_tabular(halves[0], halves[1], sizing),
+        lags=Rule.of(episodes).lags if ruled else 0,
+    )

@@ -10,7 +10,7 @@ from kinrl.caching import lazy
 from kinrl.evaluation.critic import Critic, move_chances
 from kinrl.evaluation.estimators import MANY_TASKS
 from kinrl.evaluation.rollout import returns
-from kinrl.evaluation.tabular import Tabular
+from kinrl.evaluation.tabular import Tabular, with_moves
 from kinrl.intervals import Interval
 from kinrl.learners.model import ModelData, Scheme
 from kinrl.learners.rewards import standardized
@@ -98,17 +98,19 @@ class _World:
         episodes, self.unit = standardized(logged)
         self.level = float(np.average(logged.rewards - self.unit * episodes.rewards, weights=logged.row_weights))
         if choice.tabular:
-            self.model = Tabular.of(episodes, Alphabet.seen_in(episodes))
+            self.seen = with_moves(episodes, choice.lags)
+            self.model = Tabular.of(self.seen, Alphabet.seen_in(self.seen))
         else:
             data = ModelData(episodes.chopped(LONGEST_PIECE), Scheme.of(episodes))
             self.model = data.model(data.fit(choice.states, rng))
 
     def value(self, policy: Policy, discounts: Floats, rng: np.random.Generator) -> float:
         logged, model = self.logged, self.model
-        firsts = logged.observations[logged.firsts]
         if isinstance(model, Tabular):
-            value = model.value(model.habits(logged, policy.replay(logged)), firsts, discounts)
+            firsts = self.seen.observations[logged.firsts]
+            value = model.value(model.habits(self.seen, policy.replay(logged)), firsts, discounts)
         else:
+            firsts = logged.observations[logged.firsts]
             starts = rng.choice(firsts, _RUN_STEPS // min(len(discounts), 50), p=normalized(logged.episode_weights))
             value = returns(model, policy, starts, discounts, rng).mean()
         return float(self.unit * value + self.level * discounts.sum())

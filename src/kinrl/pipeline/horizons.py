@@ -29,7 +29,7 @@ def actions_steer(episodes: Episodes) -> bool | None:
 
 
 def memory_helps(halves: Sequence[tuple[Episodes, Model]], rng: np.random.Generator) -> bool:
-    """Whether each half's model predicts the other's rewards clearly better than the latest observation does."""
+    """Whether each half's model predicts the other's rewards clearly better than its rule does."""
     leads = []
     for (known, model), (other, _) in (halves, halves[::-1]):
         unseen = other.sample(_ROWS, rng)

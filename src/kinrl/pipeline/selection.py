@@ -12,11 +12,12 @@ from scipy.special import ndtr
 from kinrl.arrays import Floats, Ints
 from kinrl.caching import lazy
 from kinrl.evaluation.rollout import returns
-from kinrl.evaluation.tabular import Tabular
+from kinrl.evaluation.tabular import Tabular, with_moves
 from kinrl.kernels.pool import spread
 from kinrl.learners import logger
 from kinrl.learners.candidates import Candidates, Recipe
 from kinrl.learners.model import ModelData, Scheme
+from kinrl.learners.rule import Rule
 from kinrl.learners.sizing import choose_size, fit_several, is_tabular
 from kinrl.logs.episodes import Episodes
 from kinrl.pipeline.horizons import actions_steer, memory_helps, surprises
@@ -88,22 +89,26 @@ class Study:
     @lazy
     def tabular(self) -> bool:
         """Whether counts by observation, rather than a hidden-state model, should plan and judge."""
-        return self.myopic or (
+        return self.ruled or (
             self.shared.settings.method == "auto" and is_tabular(self.halves[0].data, self.halves[1].data, self.sizing)
         )
 
     @lazy
-    def myopic(self) -> bool:
-        """Whether there is nothing to plan for, and nothing to remember."""
+    def ruled(self) -> bool:
+        """Whether actions steer nothing that is seen, and hidden states foretell no more than a rule does."""
         if self.shared.settings.method != "auto" or self.steered is not False:
             return False
         halves = [(half.episodes, half.models[0]) for half in self.halves]
         return not memory_helps(halves, np.random.default_rng(self.seed))
 
+    @lazy
+    def lags(self) -> int:
+        return Rule.of(self.episodes).lags if self.ruled else 0
+
     @property
     def plan(self) -> Recipe:
         """The candidate that makes most of what the world shows, without regard to the logger."""
-        return Recipe("rule" if self.myopic else "table" if self.tabular else "model")
+        return Recipe("rule" if self.ruled else "table" if self.tabular else "model")
 
     @lazy
     def constants(self) -> list[Recipe]:
@@ -131,10 +136,9 @@ class Study:
         half = self.halves[side]
         discounts = self.shared.settings.planning_discount ** np.arange(min(_STEPS, self.episodes.lengths.max()))
         if self.tabular:
-            table, sample = self._tables[side], half.episodes
-            return table.value(
-                table.habits(sample, policy.replay(sample)), sample.observations[sample.firsts], discounts
-            )
+            table, seen = self._tables[side]
+            habits = table.habits(seen, policy.replay(half.episodes))
+            return table.value(habits, seen.observations[seen.firsts], discounts)
         rng = np.random.default_rng(self.seed)
         firsts = half.episodes.observations[rng.choice(half.episodes.firsts, _RUNS * _STEPS // max(len(discounts), 4))]
         if isinstance(policy, Graph) and policy.nodes == 1 and not simulate:
@@ -215,5 +219,7 @@ class Study:
         return [half.episodes.sample(_REPLAY_ROWS, rng) for half in self.halves]
 
     @lazy
-    def _tables(self) -> list[Tabular]:
-        return [Tabular.of(half.episodes, Alphabet.seen_in(self.episodes)) for half in self.halves]
+    def _tables(self) -> list[tuple[Tabular, Episodes]]:
+        alphabet = Alphabet.seen_in(with_moves(self.episodes, self.lags))
+        halves = [with_moves(half.episodes, self.lags) for half in self.halves]
+        return [(Tabular.of(seen, alphabet), seen) for seen in halves]

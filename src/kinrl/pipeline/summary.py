@@ -148,7 +148,7 @@ def policy_phrase(result: Result, choice: Choice, quote: Quote = quoted) -> str:
     origin = {
         "model": "planned in a learnt model" + (", staying near the logger" if choice.setting else ""),
         "table": "the best action for each observation",
-        "rule": "the best immediate reward at each observation",
+        "rule": "from each action's effects, as far as the log shows them",
         "cloned": "the logger's favourite actions, without its exploring",
         "logger": "a copy of the logger, since nothing did better",
         "tempered": "by tempered EM",

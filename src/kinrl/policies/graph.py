@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, one_hot
+from kinrl.arrays import Floats, Ints
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
 
@@ -31,13 +31,6 @@ class Graph:
             np.zeros((len(probabilities) + 1, 1, 1), np.int16),
         )
 
-    @classmethod
-    def reactive(cls, alphabet: Alphabet, actions: Ints, action_count: int) -> "Graph":
-        """The policy that takes `actions[symbol]` of the latest observation, with a node for each action."""
-        used, nodes = np.unique(actions, return_inverse=True)
-        successor = np.tile(nodes.astype(np.int16)[None, :, None], (action_count + 1, 1, len(used)))
-        return cls(alphabet, nodes.astype(np.int16), one_hot(used, action_count), successor)
-
     @property
     def nodes(self) -> int:
         return len(self.emission)
@@ -63,3 +56,18 @@ class Graph:
         nodes, symbols = np.empty(episodes.rows, np.int16), self.alphabet.symbols(episodes.observations)
         walk(episodes.offsets, episodes.moves, symbols, start, successor, nodes)
         return self.emission.astype(np.float32).take(nodes, axis=0)
+
+
+def alike_nodes(actions: Ints, links: Ints) -> tuple[Ints, Ints]:
+    """Each node's class, and each class's first node, where a class acts alike on every future (Moore's refinement).
+
+    `links` is `[nodes, inputs]`.
+    """
+    classes, count = actions, 0
+    while True:
+        signatures = np.column_stack([classes, classes[links]])
+        _, members, inverse = np.unique(signatures, axis=0, return_index=True, return_inverse=True)
+        classes = members.argsort().argsort()[inverse.ravel()]
+        if len(members) == count:
+            return classes, np.sort(members)
+        count = len(members)

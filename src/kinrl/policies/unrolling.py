@@ -7,7 +7,7 @@ import numpy as np
 from kinrl.arrays import Ints
 from kinrl.errors import InputError
 from kinrl.policies.controller import Controller
-from kinrl.policies.graph import Graph
+from kinrl.policies.graph import Graph, alike_nodes
 
 MAX_UNROLLED_NODES = 2000
 
@@ -75,16 +75,8 @@ def _explore(
 
 
 def _minimized(graph: Unrolled) -> Unrolled:
-    """Merge nodes that act alike on every future, by Moore's partition refinement."""
-    classes, count = graph.actions, 0
-    while True:
-        signatures = np.column_stack([classes, classes[graph.successors]])
-        _, members, inverse = np.unique(signatures, axis=0, return_index=True, return_inverse=True)
-        classes = members.argsort().argsort()[inverse.ravel()]
-        if len(members) == count:
-            members.sort()
-            return Unrolled(classes[graph.starts], graph.actions[members], classes[graph.successors[members]])
-        count = len(members)
+    classes, members = alike_nodes(graph.actions, graph.successors)
+    return Unrolled(classes[graph.starts], graph.actions[members], classes[graph.successors[members]])
 
 
 def _agreement(controller: Controller, graph: Unrolled, firsts: Ints, observations: Ints) -> float:
