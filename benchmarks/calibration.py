@@ -56,8 +56,11 @@ def to_a_goal(seed, episodes=100):
     return in_world(worlds.random_maze(seed), seed, episodes, 60, expert=0.5)
 
 
-def baselines(seed):
-    """Forty tasks in one world, whose rewards differ by a constant about as large as their noise."""
+def baselines(seed, these_tasks=False):
+    """Forty tasks in one world, whose rewards differ by a constant about as large as their noise.
+
+    With so many, an interval speaks of tasks like these, whose constants average 0, and not of `these_tasks` alone.
+    """
     world, rng = small_world(seed, 2), np.random.default_rng(seed)
     log = worlds.collect(dict.fromkeys(map(str, range(40)), world), episodes=35, steps=5, seed=seed)
     episodes = log.episodes
@@ -69,7 +72,7 @@ def baselines(seed):
 
     def truth(fitted):
         values = [len(group) * true_value(world, fitted, group[0], steps=5) for group in fitted.groups]
-        return sum(values) / 40 + levels.mean() * (0.95 ** np.arange(5)).sum()
+        return sum(values) / 40 + these_tasks * levels.mean() * (0.95 ** np.arange(5)).sum()
 
     return Case(log, truth)
 
@@ -97,6 +100,7 @@ SETTINGS = {
     "40 steps": forty_steps,
     "to a goal": to_a_goal,
     "baselines": baselines,
+    "baselines, these tasks": partial(baselines, these_tasks=True),
     "estimated": estimated,
     "no effect, 5 steps": partial(no_effect, episodes=1200, steps=5),
     "no effect, 30 steps": partial(no_effect, episodes=100, steps=30),
