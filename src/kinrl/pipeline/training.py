@@ -51,18 +51,16 @@ def train(
     caps: Mapping[int, float],
     rng: np.random.Generator,
     *,
-    among: Ints | None = None,
     earlier: Earlier | None = None,
 ) -> Trained:
-    """Learn from all the episodes, or those `among` them."""
-    episodes = manageable(episodes, among, rng)
+    """The paper's methods learn from every episode given. All else, grouping included, takes a sample of many."""
     tasks, renumbered = np.unique(episodes.tasks, return_inverse=True)
     episodes = replace(episodes, tasks=renumbered.astype(np.int32))
     trainer = _Trainer(episodes, settings, caps, rng, earlier.untouched(tasks) if earlier else {})
     if len(tasks) == 1 or settings.sharing == "pool":
         return Trained(tasks, Partition.certain(np.zeros(len(tasks), int)), (trainer.pool,), trainer.pool, None)
 
-    evidence, choices = Evidence.of(episodes, len(tasks)), None
+    evidence, choices = Evidence.of(trainer.sample, len(tasks)), None
     if settings.sharing == "gibbs":
         partition, choices = trainer.by_gibbs()
     elif settings.sharing == "none":
@@ -93,7 +91,8 @@ class _Trainer:
         kept: dict[Members, Choice],
     ) -> None:
         self.logged, self.settings, self.caps, self.kept = episodes, settings, caps, kept
-        self.episodes, self.unit = standardized(in_pieces(episodes, 8))
+        self.sample = manageable(episodes, None, rng)
+        self.episodes, self.unit = standardized(in_pieces(self.sample, 8))
         self.sides, self.seed = dealt(self.episodes, 2, rng), int(rng.integers(2**32))
         self.shared = Shared.of(self.episodes.sample(MAX_GROUP_ROWS, rng), settings)
         self.everyone: Members = tuple(range(episodes.tasks.max() + 1))
