@@ -13,6 +13,7 @@ from kinrl.kernels import cluster, passes
 from kinrl.kernels.blocks import make_blocks
 from kinrl.kernels.pool import threads
 from kinrl.kernels.tables import Table
+from kinrl.pipeline import valuing
 from kinrl.pipeline.settings import Settings
 from kinrl.policies.storage import write_archive
 
@@ -98,6 +99,15 @@ def test_the_command_takes_an_address(client, frame, cli, tmp_path):
     client.wait_for_workers(2)
     assert cli(*command, "--scheduler", client.scheduler.address).json == cli(*command).json
     assert tasks_run(client) > before
+
+
+def test_a_large_log_is_replayed_on_the_workers(client, frame, monkeypatch):
+    monkeypatch.setattr(valuing, "_CHUNK_ROWS", 50)
+    fitted = kinrl.fit(frame, jobs=1, folds=2)
+    client.wait_for_workers(2)
+    before = tasks_run(client)
+    assert kinrl.fit(frame, client=client, folds=2).summary == fitted.summary
+    assert tasks_run(client) - before >= len(frame) // 50
 
 
 def test_streamed_results_keep_their_order(client):

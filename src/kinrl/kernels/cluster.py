@@ -1,8 +1,8 @@
 """Running work on a Dask cluster, with the results that threads would give.
 
-A round trip costs about 60 ms, and most EM steps take one, so only two kinds of work travel: whole jobs, and the
-E-steps of very large data sets. Data goes inside tasks and is never scattered, so Dask itself can send it again
-when a worker dies.
+A round trip costs about 60 ms, and most EM steps take one, so only three kinds of work travel: whole jobs, and
+the E-steps and replays of very large data sets. Data goes inside tasks and is never scattered, so Dask itself
+can send it again when a worker dies.
 """
 
 import threading

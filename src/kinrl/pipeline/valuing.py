@@ -1,7 +1,8 @@
 """Valuing policies on episodes that they did not learn from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from kinrl.evaluation.estimators import Units, Weighted, discounted, discounts_f
 from kinrl.evaluation.excursions import Outcomes, decision_blocks
 from kinrl.evaluation.value import Value
 from kinrl.intervals import Interval
+from kinrl.kernels.cluster import streamed
 from kinrl.kernels.pool import spread
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.labels import listing
@@ -131,18 +133,16 @@ class Valuer:
         known = part.sample(held=False, rows=_CRITIC_ROWS, rng=rng)
         if part.choice.model and known.rows >= _LEAST_ROWS and len(self.recorded) <= _CRITIC_STEPS:
             critic = Critic.fit(part.choice.model, known, move_chances(known, policy.replay(known)), self.recorded)
-        for chunk in _chunks(everything, part.episodes()):
-            episodes, rows = everything.select(chunk), everything.rows_of(chunk)
-            chances, keep = move_chances(episodes, policy.replay(episodes)), held[rows]
-            ratios = (chances[np.arange(episodes.rows), episodes.moves] / episodes.known_propensities)[keep]
-            rows = rows[keep]
-            scored.ratios[rows], scored.gains[rows] = (
-                ratios,
-                self.outcomes[part.fold].gains(rows, chances[keep], ratios),
-            )
-            scored.uses.append(chances[keep, :-1].sum(axis=0))
-            if critic:
-                scored.taken[rows], scored.expected[rows] = (guess[keep] for guess in critic.guesses(episodes, chances))
+        chunks = _chunks(everything, part.episodes())
+        jobs = (partial(_replay, policy, critic, everything.select(chunk)) for chunk in chunks)
+        for chunk, (chances, ratios, guesses) in zip(chunks, streamed(jobs, here=len(chunks) == 1), strict=True):
+            keep = held[rows := everything.rows_of(chunk)]
+            rows, chances, ratios = rows[keep], chances[keep], ratios[keep]
+            scored.ratios[rows] = ratios
+            scored.gains[rows] = self.outcomes[part.fold].gains(rows, chances, ratios)
+            scored.uses.append(chances[:, :-1].sum(axis=0))
+            if guesses:
+                scored.taken[rows], scored.expected[rows] = (guess[keep] for guess in guesses)
 
 
 class Assessment:
@@ -246,6 +246,13 @@ class Assessment:
         return [f"The policy takes {actions}, which the logger never tried, so no interval is given."]
 
 
-def _chunks(episodes: Episodes, chosen: Ints) -> Iterator[Ints]:
+def _chunks(episodes: Episodes, chosen: Ints) -> list[Ints]:
     cuts = np.flatnonzero(np.diff(episodes.lengths[chosen].cumsum() // _CHUNK_ROWS)) + 1
-    return (chunk for chunk in np.split(chosen, cuts) if len(chunk))
+    return [chunk for chunk in np.split(chosen, cuts) if len(chunk)]
+
+
+def _replay(policy: Policy, critic: Critic | None, episodes: Episodes) -> tuple[Floats, Floats, tuple[Floats, ...]]:
+    """Each row's chances of every move, its importance ratio, and the critic's guesses."""
+    chances = move_chances(episodes, policy.replay(episodes))
+    ratios = chances[np.arange(episodes.rows), episodes.moves] / episodes.known_propensities
+    return chances, ratios, critic.guesses(episodes, chances) if critic else ()
