@@ -20,9 +20,13 @@ def normalized(weights: Floats, axis: int = -1) -> Floats:
 
 def draw(probabilities: Floats, rng: np.random.Generator) -> Ints:
     """Draw one index from each row of `[rows, choices]`."""
+    return pick(probabilities, rng.random(len(probabilities)))
+
+
+def pick(probabilities: Floats, uniforms: Floats) -> Ints:
+    """The index in each row of `[rows, choices]` that its uniform draw lands on."""
     cumulative = probabilities.cumsum(axis=1)
-    thresholds = rng.random(len(cumulative)) * cumulative[:, -1]
-    return (cumulative[:, :-1] <= thresholds[:, None]).sum(axis=1)
+    return (cumulative[:, :-1] <= (uniforms * cumulative[:, -1])[:, None]).sum(axis=1)
 
 
 def one_hot(indices: Ints, size: int) -> Floats:

@@ -4,7 +4,7 @@ import pytest
 from samples import contexts_frame
 
 import kinrl
-from kinrl.pipeline import flow
+from kinrl.pipeline import flow, splits
 from kinrl.worlds.demo import demo_log
 
 LIKE, UNLIKE = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
@@ -58,6 +58,23 @@ def test_personalising_is_compared_with_simpler_rules():
 def test_a_fit_is_no_better_than_itself_as_baseline():
     earlier = kinrl.fit(two_kinds(), folds=0)
     assert kinrl.fit(two_kinds(1), baseline=earlier).summary["versus"]["baseline"]["verdict"] == "unclear"
+
+
+def test_a_baseline_keeps_its_own_groups():
+    earlier = kinrl.fit(two_kinds(), folds=0)
+    rival = kinrl.fit(two_kinds(1), sharing="pool", baseline=earlier).summary["versus"]["baseline"]
+    assert rival["value"]["estimate"] == pytest.approx(1, abs=0.15)
+    assert rival["verdict"] == "worse"
+
+
+@pytest.mark.parametrize("sharing", ["pool", "auto"])
+def test_maximum_value_learns_from_every_row_of_a_large_log(monkeypatch, sharing):
+    monkeypatch.setattr(splits, "MAX_TRAINING_ROWS", 40)
+    frame = two_kinds(names="ab")
+    fitted = kinrl.fit(frame, method="mv", sharing=sharing, nodes=1, folds=0)
+    shifted = frame["reward"] - frame["reward"].min()
+    values = [(shifted * (frame["action"] == action) / frame["propensity"]).mean() for action in ("walk", "ride")]
+    assert np.exp(fitted._result.trained.pool.objectives[-1]) == pytest.approx(max(values), rel=1e-3)
 
 
 def test_an_update_adds_tasks_and_keeps_untouched_groups(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from kinrl.api.fitted import Fitted
-from kinrl.arrays import Floats, one_hot
+from kinrl.arrays import Floats, one_hot, pick
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.pending import Pending
@@ -20,7 +20,7 @@ def next_actions(fitted: Fitted, pending: Pending, seed: int) -> pl.DataFrame:
     result, log, episodes = fitted._result, pending.history, pending.episodes
     names, labels = log.task_names, log.codebook.actions
     groups, chances = result.groups_of(names), np.zeros((len(names), len(labels)))
-    for group in np.unique(groups):
+    for group in np.unique(groups).tolist():
         tasks = np.flatnonzero(groups == group)
         if group < 0 and result.trained.profiles:
             for task in tasks.tolist():
@@ -28,7 +28,7 @@ def next_actions(fitted: Fitted, pending: Pending, seed: int) -> pl.DataFrame:
                 chances[task, : len(known)] = known
         else:
             own = episodes.select(tasks)
-            chances[tasks] = rival_policy(result, log, tasks).replay(own)[own.lasts]
+            chances[tasks] = rival_policy(result, log, group).replay(own)[own.lasts]
     chances[~episodes.available[episodes.lasts]] = one_hot(np.array(episodes.default_action), len(labels))
     chances /= chances.sum(axis=1, keepdims=True)
 
@@ -36,7 +36,7 @@ def next_actions(fitted: Fitted, pending: Pending, seed: int) -> pl.DataFrame:
     decided = np.bincount(log.episodes.tasks, log.episodes.lengths, len(names)).astype(int)
     keys = zip(names, pending.episode_names, episodes.lengths.tolist(), decided.tolist(), strict=True)
     draws = [int.from_bytes(blake2b(repr((seed, key)).encode(), digest_size=6).digest()) / 2**48 for key in keys]
-    actions = (chances.cumsum(axis=1)[:, :-1] <= np.array(draws)[:, None]).sum(axis=1)
+    actions = pick(chances, np.array(draws))
     return pl.DataFrame(
         {
             "task": names,

@@ -15,7 +15,7 @@ from kinrl.logs.log import Log
 from kinrl.pipeline.crossfit import make_folds, parts_of
 from kinrl.pipeline.preparing import net_of_costs, with_propensities
 from kinrl.pipeline.results import Choice, Findings, Result, Trained
-from kinrl.pipeline.rivals import Named, rival_policy
+from kinrl.pipeline.rivals import Named, rival_groups, rival_policy
 from kinrl.pipeline.settings import Settings
 from kinrl.pipeline.summary import ESTIMATED
 from kinrl.pipeline.valuing import Fold, Part, Valuer
@@ -43,8 +43,9 @@ def assess(
     actions, columns = log.episodes.action_count, len(log.codebook.columns)
     parts: list[Part] = []
     owners: list[Trained] = []
+    theirs = rival_groups(baseline or "uniform", log)
     for fold, own in zip(folds, by_fold, strict=True):
-        parts += parts_of(fold, own.groups_of, own.choice, rng)
+        parts += _parts_within(fold, own, theirs, rng)
         owners += [own] * (len(parts) - len(owners))
     valuer = Valuer(log, parts, settings.discount, settings.horizon, settings.lags, rng)
     policies = valuer.assess(
@@ -60,7 +61,8 @@ def assess(
     if trained.partition.count > 1:
         rivals["pooled"] = [own.pool.policy for own in owners]
     if baseline is not None:
-        rivals["baseline"] = [rival_policy(baseline, part.fold.log, part.tasks) for part in parts]
+        their_groups = (int(theirs[log.episodes.tasks[part.episodes()[0]]]) for part in parts)
+        rivals["baseline"] = [rival_policy(baseline, log, group) for group in their_groups]
     groups = [trained.tasks[trained.partition.labels == group] for group in range(trained.partition.count)]
     valued = np.unique(log.episodes.tasks[valuer.counted])
     return Findings(
@@ -75,6 +77,14 @@ def assess(
             held_out_groups(folds, by_fold, trained),
             intervals=not (valuer.misfit and valuer.misfit.fatal),
         ),
+    )
+
+
+def _parts_within(fold: Fold, own: Trained, theirs: Ints, rng: np.random.Generator) -> list[Part]:
+    """A part has one policy of each kind, so groups are cut wherever the baseline's own, `theirs`, differ."""
+    width = int(theirs.max()) + 2
+    return parts_of(
+        fold, lambda tasks: own.groups_of(tasks) * width + theirs[tasks] + 1, lambda key: own.choice(key // width), rng
     )
 
 
@@ -127,13 +137,13 @@ def value_of(policy: Named, log: Log, settings: Settings, rng: np.random.Generat
     seen_before = isinstance(policy, Result) and policy.facts.fingerprint == log.episodes.fingerprint
     warnings = [ESTIMATED] * (log.episodes.propensities is None) + [_SEEN_BEFORE] * seen_before
     log = with_propensities(net_of_costs(log, settings.cost), rng)
-    groups = policy.groups_of(log.task_names) if isinstance(policy, Result) else np.zeros(len(log.task_names), int)
 
     def choice(group: int) -> Choice:
-        return Choice(rival_policy(policy, log, np.flatnonzero(groups == group)), "given")
+        return Choice(rival_policy(policy, log, group), "given")
 
     # The folds serve only the models that reduce variance. Bins stay as the policy knows them.
     folds = make_folds(replace(log, numbers={}), settings.folds, rng, grouped=False)
+    groups = rival_groups(policy, log)
     parts = [part for fold in folds for part in parts_of(fold, groups.take, choice, rng)]
     valuer = Valuer(log, parts, settings.discount, settings.horizon, settings.lags, rng)
     value = valuer.assess([part.choice.policy for part in parts]).value()

@@ -15,15 +15,19 @@ ALWAYS = "always="
 Named = str | Result
 
 
-def rival_policy(name: Named, log: Log, tasks: Ints) -> Policy:
-    """The named policy for tasks that it treats alike. A fitted one needs the log in its own codes."""
+def rival_groups(name: Named, log: Log) -> Ints:
+    """`[tasks]`: each one's group under the named policy, or -1 where it has none."""
+    return name.groups_of(log.task_names) if isinstance(name, Result) else np.full(len(log.task_names), -1)
+
+
+def rival_policy(name: Named, log: Log, group: int) -> Policy:
+    """The named policy for one of its groups. A fitted one needs the log in its own codes."""
     actions, columns = len(log.codebook.actions), len(log.codebook.columns)
     if isinstance(name, str):
         if name == "uniform":
             return Graph.constant(np.full(actions, 1 / actions), columns)
         return Graph.constant(one_hot(np.array(log.codebook.action_code(name.removeprefix(ALWAYS))), actions), columns)
-    groups = name.groups_of([log.task_names[task] for task in tasks])
-    policy = name.policy_of(int(np.bincount(groups + 1).argmax()) - 1)
+    policy = name.policy_of(group)
     return policy if actions == len(name.codebook.actions) else _Widened(policy, len(name.codebook.actions), actions)
 
 

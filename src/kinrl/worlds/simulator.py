@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, pick
 from kinrl.errors import InputError
 from kinrl.intervals import Interval
 from kinrl.kernels.pool import spread
@@ -178,7 +178,7 @@ class _Runner:
             # Finished episodes draw too, so that an episode's luck does not depend on how the others fare.
             uniforms = rng.random((count, 3))[running]
             chances = policy.probabilities(memory)
-            moves = _pick(chances, uniforms[:, 2])
+            moves = pick(chances, uniforms[:, 2])
             actions, before = translation.actions[moves], seen
             rows = actions * len(world.states) + states
             states, seen, rewards = step_world(rows, len(world.states), *world.tables, uniforms)
@@ -215,11 +215,6 @@ class _Runner:
             code_counts=self.world.codebook.code_counts,
             action_count=len(self.world.actions),
         )
-
-
-def _pick(chances: Floats, uniforms: Floats) -> Ints:
-    cumulative = chances.cumsum(axis=1)
-    return (cumulative[:, :-1] <= (uniforms * cumulative[:, -1])[:, None]).sum(axis=1)
 
 
 def _too_many_rows() -> InputError:
