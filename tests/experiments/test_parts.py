@@ -7,9 +7,9 @@ from kinrl.experiments import readings
 from kinrl.experiments.baselines import em_pbvi
 from kinrl.experiments.class_model import chain, rewards_to_go
 from kinrl.experiments.design import Cell
-from kinrl.experiments.hallway import hallway2_world, read_hallway2
 from kinrl.experiments.many_tasks import grouping
 from kinrl.experiments.results import Results
+from kinrl.worlds.hallway import hallway2_world, read_hallway2
 
 
 def test_the_built_hallway2_is_the_public_one(shared_data):

@@ -192,7 +192,7 @@ def demo(output: Output, seed: Seed = 0, jobs: Jobs = None, as_json: AsJson = Fa
         fitted.save(output)
         log.write(output / "log.csv")
     if not as_json:
-        say(f"Made {output / 'log.csv'}: pumps at two kinds of site, run, serviced and rested at random.")
+        say(f"Made {output / 'log.csv'}: pumps at two kinds of site, run, flushed and greased at random.")
     tell_fit(fitted, output, as_json)
 
 

@@ -12,7 +12,6 @@ from kinrl.api.fitting import fit
 from kinrl.arrays import Ints
 from kinrl.experiments import figures, readings
 from kinrl.experiments.design import SIMILARITY_AXES, Cell, Experiment, Line, Measures
-from kinrl.experiments.hallway import HALLWAY2_NODES, HALLWAY2_STEPS
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.log import Log
 from kinrl.policies.protocol import Policy
@@ -28,6 +27,7 @@ from kinrl.worlds import (
     simulate,
     solve,
 )
+from kinrl.worlds.hallway import HALLWAY2_NODES, HALLWAY2_STEPS
 
 _MAZE1_SIZES = (3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 24, 60, 120, 240)
 _RIVALS = {

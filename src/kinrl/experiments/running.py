@@ -12,11 +12,11 @@ import polars as pl
 from kinrl.errors import InputError
 from kinrl.experiments import class_model, many_tasks, single_task
 from kinrl.experiments.design import Cell, Experiment
-from kinrl.experiments.hallway import hallway2_world, read_hallway2
 from kinrl.experiments.journal import Journal
 from kinrl.experiments.results import Results
 from kinrl.files import replacing
 from kinrl.logs.labels import quoted, suggestion
+from kinrl.worlds.hallway import hallway2_world, read_hallway2
 
 _FLAG_OF_SOURCE = {"hallway2": "model", "maze1": None, "maze2": "model", "aspects": "data", "chain": None}
 

@@ -9,11 +9,11 @@ from kinrl.api.fitting import fit
 from kinrl.experiments import figures, readings
 from kinrl.experiments.baselines import em_pbvi
 from kinrl.experiments.design import Cell, Experiment, Line, Measures
-from kinrl.experiments.hallway import HALLWAY2_NODES, HALLWAY2_STEPS
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.log import Log
 from kinrl.policies.protocol import Policy
 from kinrl.worlds import Pomdp, SemiRandom, Solution, collect, simulate, solve
+from kinrl.worlds.hallway import HALLWAY2_NODES, HALLWAY2_STEPS
 
 _MODEL_STATES = 20
 _EXPERT_PERCENTS = {50: "-", 30: "--", 5: ":"}

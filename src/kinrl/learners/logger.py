@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from kinrl.arrays import Bools, Floats
+from kinrl.arrays import Bools, Floats, means_by
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
 
@@ -52,7 +52,7 @@ def skill(episodes: Episodes, discount: float) -> float:
     returns = ahead - discount**left * beyond
     if not episodes.length_is_earned:
         returns -= episodes.rewards.mean() * (left if discount == 1 else (1 - discount**left) / (1 - discount))
-    returns -= (np.bincount(symbols, returns) / np.maximum(np.bincount(symbols), 1))[symbols]
+    returns -= means_by(symbols, returns)[symbols]
     leanings = np.maximum(1 - 1 / (episodes.action_count * episodes.propensities), -_MOST_WEIGHT) * episodes.available
     terms = episodes.per_episode(leanings * returns)
     return float(terms.sum() / np.sqrt(terms @ terms)) if terms.any() else 0.0

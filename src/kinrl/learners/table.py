@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, one_hot
+from kinrl.arrays import Floats, Ints, means_by, one_hot
 from kinrl.evaluation.tabular import Tabular
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
@@ -54,9 +54,7 @@ def _caution(episodes: Episodes, model: Tabular, values: Floats, discount: float
 
 def _scatter(values: Floats, labels: Ints) -> tuple[float, int]:
     """The sum of squares about each label's mean, and how many labels occur."""
-    counts = np.bincount(labels)
-    means = np.bincount(labels, values) / np.maximum(counts, 1)
-    return float(((values - means[labels]) ** 2).sum()), int(np.count_nonzero(counts))
+    return float(((values - means_by(labels, values)[labels]) ** 2).sum()), len(np.unique(labels))
 
 
 def table_log_likelihood(

@@ -80,6 +80,11 @@ class Column:
         codes[np.isnan(numbers)] = self.nothing_seen
         return codes
 
+    def words(self, code: int, *, named: bool) -> str:
+        """A code as a reader is told of it, after the column's name if `named`."""
+        label = "(other)" if code == NO_NEWS else self.labels[code - 1]
+        return f"{self.name}: " * named + ("(nothing seen)" if label is None else label)
+
     def _label_code(self, value: object) -> int:
         place = self._matcher.find(value)
         return NO_NEWS if place is None else place + 1
@@ -119,6 +124,12 @@ class Codebook:
                 value = previous_reward if column.source == "reward" else step
             codes[0, place] = column.encode(value)
         return codes
+
+    def words(self, codes: Ints) -> str:
+        """One row of observation codes, as a reader is told of it."""
+        return ", ".join(
+            column.words(code, named=len(codes) > 1) for column, code in zip(self.columns, codes, strict=True)
+        )
 
     def find_action(self, label: object) -> int | None:
         return self._action_matcher.find(label)

@@ -12,7 +12,7 @@ from kinrl.logs.log import Log
 from kinrl.logs.roles import Names, Roles
 from kinrl.logs.sources import open_table
 
-__all__ = ["read_as_before", "read_log", "read_with"]
+__all__ = ["read_as_before", "read_log", "read_more", "read_with"]
 
 
 def read_log(

@@ -28,8 +28,6 @@ def to_frame(log: "Log") -> pl.DataFrame:
     episodes = log.episodes
     tasks = episodes.per_row(episodes.tasks)
     numbers = pl.DataFrame({"task": episodes.tasks}).select(pl.int_range(1, pl.len() + 1).over("task"))
-    done = np.zeros(episodes.rows, bool)
-    done[episodes.lasts] = episodes.ended
     place = {
         "task": _labelled(log.task_names, tasks),
         "episode": episodes.per_row(numbers.to_series().to_numpy()),
@@ -40,7 +38,7 @@ def to_frame(log: "Log") -> pl.DataFrame:
         "reward": episodes.rewards,
         "propensity": episodes.propensities,
         "available": None if episodes.available.all() else episodes.available,
-        "done": done,
+        "done": episodes.endings,
     }
     seen = _observations(log)
     if clashes := seen.keys() & {*place, *decision} - {"step"}:

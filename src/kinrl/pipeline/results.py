@@ -44,9 +44,9 @@ class Choice:
     model: Model | None = None
     """Of standardised rewards."""
     tabular: bool = False
+    """Counts by observation served better than any hidden-state model."""
     lags: int = 0
     """How many of the last moves a tabular model takes in."""
-    """Counts by observation served better than any hidden-state model."""
     constant: Floats | None = None
     """The action probabilities of the best constant rule, where such rules were among the candidates."""
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from kinrl.arrays import Floats, Ints
 from kinrl.logs.codebook import Codebook
-from kinrl.logs.episodes import NO_NEWS
 from kinrl.policies.controller import Controller
 from kinrl.policies.graph import Graph
 
@@ -42,12 +41,7 @@ def to_dot(controller: Graph | Controller, codebook: Codebook) -> str:
 
 def describe(codes: Ints, codebook: Codebook) -> str:
     """One row of observation codes, in words."""
-    parts = []
-    for column, code in zip(codebook.columns, codes, strict=True):
-        label = "(other)" if code == NO_NEWS else column.labels[code - 1]
-        text = "(nothing seen)" if label is None else label
-        parts.append(text if len(codes) == 1 else f"{column.name}: {text}")
-    return ", ".join(parts) or "(always)"
+    return codebook.words(codes) or "(always)"
 
 
 def _arrows(controller: Graph | Controller, codebook: Codebook) -> Iterator[tuple[int | str, int, str]]:

@@ -1,15 +1,14 @@
 """Any policy as nodes and rules, in the user's own labels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from kinrl.arrays import Floats, Ints
-from kinrl.logs.codebook import Codebook, Column
-from kinrl.logs.episodes import NO_NEWS, Episodes
+from kinrl.logs.codebook import Codebook
+from kinrl.logs.episodes import Episodes
 from kinrl.policies.controller import Controller
 from kinrl.policies.graph import Graph
 from kinrl.policies.protocol import Policy
@@ -112,14 +111,6 @@ def doing(chances: Floats, codebook: Codebook) -> str:
     return ", ".join(f"{codebook.actions[action]} ({percent(chances[action])})" for action in likely)
 
 
-def seeing(codes: Iterable[int], columns: Sequence[Column], *, named: bool) -> str:
-    parts = []
-    for code, column in zip(codes, columns, strict=True):
-        label = "(other)" if code == NO_NEWS else column.labels[code - 1]
-        parts.append(f"{column.name}: " * named + ("(nothing seen)" if label is None else label))
-    return ", ".join(parts)
-
-
 def _links(source: int, cases: Ints, targets: Ints, total: int, codebook: Codebook) -> tuple[Link, ...]:
     """`cases` is `[decisions, 1 + columns]`: the move, then the observation."""
     conditions: dict[int, Counter[Condition]] = defaultdict(Counter)
@@ -135,7 +126,9 @@ def _links(source: int, cases: Ints, targets: Ints, total: int, codebook: Codebo
 
 def _words(pattern: Pattern, codebook: Codebook) -> str:
     move, codes = pattern.get(0, START), {field - 1: code for field, code in pattern.items() if field}
-    seen = seeing(codes.values(), [codebook.columns[column] for column in codes], named=len(codebook.columns) > 1)
+    seen = ", ".join(
+        codebook.columns[place].words(code, named=len(codebook.columns) > 1) for place, code in codes.items()
+    )
     if move == START:
         return seen or "anything"
     after = "after no choice" if move == len(codebook.actions) else f"after choosing {codebook.actions[move]}"
@@ -153,8 +146,7 @@ def _openings(runs: Runs, codebook: Codebook) -> tuple[Opening, ...]:
         alike[runs.observations[places].tobytes() + runs.moves[places].tobytes()].append(places)
 
     def step(place: int) -> tuple[str, str]:
-        seen = seeing(runs.observations[place], codebook.columns, named=len(codebook.columns) > 1)
-        return seen, doing(runs.chances[place], codebook)
+        return codebook.words(runs.observations[place]), doing(runs.chances[place], codebook)
 
     commonest = sorted(alike.values(), key=len, reverse=True)[:_OPENINGS]
     return tuple(Opening(len(same) / len(histories), tuple(map(step, same[0]))) for same in commonest)

@@ -10,7 +10,7 @@ from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.pipeline.results import Result
 from kinrl.policies.protocol import Policy
-from kinrl.report.rules import doing, seeing
+from kinrl.report.rules import doing
 from kinrl.report.runs import nodes_of
 
 _ROWS, _LONGEST = 30_000, 10_000
@@ -65,7 +65,7 @@ def worked_episode(policy: Policy, episodes: Episodes, codebook: Codebook) -> Wo
     best = int((agrees.sum(axis=0) + 2 * variety).argmax())
     steps = (
         Step(
-            seeing(episodes.observations[row], codebook.columns, named=len(codebook.columns) > 1),
+            codebook.words(episodes.observations[row]),
             int(nodes[step, best]),
             doing(chances[step, best], codebook) if episodes.available[row] else None,
             codebook.actions[episodes.actions[row]],

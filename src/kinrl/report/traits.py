@@ -9,7 +9,6 @@ from kinrl.arrays import Bools, Floats, Ints, sums_by
 from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.covariates import Covariates
 from kinrl.logs.episodes import Episodes
-from kinrl.report.rules import seeing
 from kinrl.report.runs import distinct_rows
 from kinrl.report.style import in_quotes, number, percent
 
@@ -80,7 +79,7 @@ def _observations(codebook: Codebook, sample: Episodes, inside: Bools) -> Iterat
 
 def _labels(column: Column) -> list[str]:
     named = column.name != "observation"
-    return [in_quotes(seeing([code], [column], named=named)) for code in range(len(column.labels) + 1)]
+    return [in_quotes(column.words(code, named=named)) for code in range(len(column.labels) + 1)]
 
 
 def _joined(firsts: Sequence[str], seconds: Sequence[str]) -> Callable[[int, int], str]:
