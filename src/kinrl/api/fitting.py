@@ -46,10 +46,7 @@ def fit(
     named as in `evaluate`. The other options are the flags of `kinrl fit`; docs/reference.md lists them.
     """
     settings = Settings(discount=discount, method=method, sharing=sharing, nodes=nodes, seed=seed, **options)
-    given, rival = (
-        log if isinstance(log, Log) else read_log(log),
-        None if baseline is None else _named(baseline),
-    )
+    given, rival = (log if isinstance(log, Log) else read_log(log), None if baseline is None else _named(baseline))
     if isinstance(rival, Result):
         # Both policies must read the same codes, so the baseline's bins are kept.
         given = replace(given.recoded(widened(rival.codebook, given)), numbers={})

@@ -22,13 +22,11 @@ class Format(StrEnum):
 def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder written by kinrl fit.")],
     format: Annotated[
-        Format,
-        typer.Option(case_sensitive=False, help="pg for POMDP tools, dot for Graphviz, json for your own code."),
+        Format, typer.Option(case_sensitive=False, help="pg for POMDP tools, dot for Graphviz, json for your own code.")
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")],
     task: Annotated[
-        str | None,
-        typer.Option(help="Whose controller to write.", show_default="the only task, or a new one"),
+        str | None, typer.Option(help="Whose controller to write.", show_default="the only task, or a new one")
     ] = None,
     model: Annotated[
         Path | None, typer.Option(help="For pg: number actions and observations as this .pomdp file does.")

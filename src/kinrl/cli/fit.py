@@ -48,8 +48,7 @@ def fit(
         Path | None, _option("Add the log to the fit in this folder.", None, "--from", metavar="DIR")
     ] = None,
     explore: Annotated[
-        float | None,
-        _option("Act at random this often, so that the next log can be valued.", _POLICY, metavar="P"),
+        float | None, _option("Act at random this often, so that the next log can be valued.", _POLICY, metavar="P")
     ] = None,
     cost: Annotated[
         list[str] | None, _option("Take X off the action's reward. Repeatable.", _POLICY, metavar="ACTION=X")
@@ -66,8 +65,7 @@ def fit(
         _option("Let the policy see how far into the episode it is.", _POLICY, show_default="if effects drift"),
     ] = None,
     imitate: Annotated[
-        bool | None,
-        _option("Give credit for acting as a skilled logger did.", _POLICY, show_default="imitate"),
+        bool | None, _option("Give credit for acting as a skilled logger did.", _POLICY, show_default="imitate")
     ] = None,
     horizon: Horizon = None,
     lags: Lags = None,
@@ -94,8 +92,7 @@ def fit(
         int | None, _option("For mv: more than 1 gives the double EM of eq. 23.", _PAPER)
     ] = None,
     vb_scale: Annotated[
-        float | None,
-        _option("For vb and gibbs: how many observations the log counts as.", _PAPER, show_default="1"),
+        float | None, _option("For vb and gibbs: how many observations the log counts as.", _PAPER, show_default="1")
     ] = None,
     concentration: Annotated[
         float | None, _option("For gibbs: of the Dirichlet process.", _PAPER, show_default="sampled")

@@ -12,8 +12,7 @@ from kinrl.logs.roles import LISTS, Roles, flag
 LogPath = Annotated[
     str,
     typer.Argument(
-        metavar="LOG",
-        help="A CSV, TSV, JSON Lines, .xlsx or Parquet file, or a folder or pattern of Parquet files.",
+        metavar="LOG", help="A CSV, TSV, JSON Lines, .xlsx or Parquet file, or a folder or pattern of Parquet files."
     ),
 ]
 

@@ -161,12 +161,7 @@ def advise(
             learner = kinrl.transfer.learner(model, method.value, seed)
             now = kinrl.transfer.replay(learner, history, task=task, state=state)
             advice = dict.fromkeys(("action", "values", "best")) if now is None else vars(learner.advise(now))
-            results[task] = {
-                "transitions": learner.steps,
-                "state": now,
-                **advice,
-                "expressions": learner.report(),
-            }
+            results[task] = {"transitions": learner.steps, "state": now, **advice, "expressions": learner.report()}
     if all(result["state"] is None for result in results.values()):
         raise InputError(
             f"{log} does not give the present state. Pass --state, or end it with a row that has no action."

@@ -45,11 +45,7 @@ def solve(
         solution = kinrl.worlds.solve(world, horizon=horizon, beliefs=beliefs, seed=seed)
     if output:
         write_alpha(solution.stages[-1], len(world.states), output)
-    sizes = {
-        "states": len(world.states),
-        "actions": len(world.actions),
-        "observations": len(world.observations),
-    }
+    sizes = {"states": len(world.states), "actions": len(world.actions), "observations": len(world.observations)}
     if as_json:
         print_json({"value": solution.value, **sizes, "discount": world.discount, "horizon": horizon})
     else:
@@ -63,12 +59,10 @@ def simulate(
     episodes: Annotated[int, typer.Option(min=1, help="Episodes to run.")] = 1000,
     steps: Annotated[int, typer.Option(min=1, help="The most steps in an episode.")] = 100,
     expert: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="Follow the planner with this probability, else act at random."),
+        float | None, typer.Option(min=0, max=1, help="Follow the planner with this probability, else act at random.")
     ] = None,
     policy: Annotated[
-        Path | None,
-        typer.Option(help="A folder written by kinrl fit, or a .pg file.", show_default="uniform"),
+        Path | None, typer.Option(help="A folder written by kinrl fit, or a .pg file.", show_default="uniform")
     ] = None,
     task: Annotated[str | None, typer.Option(help="Whose saved policy to run, and the task's name in the log.")] = None,
     start_node: Annotated[int | None, typer.Option(min=0, help="Where a .pg policy starts.", show_default="0")] = None,

@@ -54,17 +54,11 @@ class Outcomes:
         penalties = np.where(np.arange(effects.shape[1]) % self.cells[-1], _EFFECT_PENALTY, _PENALTY)
         gram = design.T @ design + diags_array(np.append(np.full(base.shape[1], _PENALTY), penalties))
         solution = cg(
-            gram,
-            design.T @ (self.values[rows] - self.middle),
-            M=diags_array(1 / gram.diagonal()),
-            maxiter=200,
+            gram, design.T @ (self.values[rows] - self.middle), M=diags_array(1 / gram.diagonal()), maxiter=200
         )[0]
         if len(rows) < _LEAST_ROWS:
             solution[:] = 0
-        self.base, self.effects = (
-            solution[: base.shape[1]],
-            solution[base.shape[1] :].reshape(-1, self.cells[-1]),
-        )
+        self.base, self.effects = (solution[: base.shape[1]], solution[base.shape[1] :].reshape(-1, self.cells[-1]))
 
     def predict(self, rows: Ints) -> Floats:
         """`[rows, moves]`."""
@@ -86,8 +80,7 @@ class Outcomes:
 
     def _effects(self, rows: Ints, moves: Ints) -> csr_array:
         return _indicators(
-            self._cells(rows) + self.cells[-1] * moves[:, None],
-            self.cells[-1] * (self.log.episodes.action_count + 1),
+            self._cells(rows) + self.cells[-1] * moves[:, None], self.cells[-1] * (self.log.episodes.action_count + 1)
         )
 
     def _base(self, rows: Ints) -> csr_array:

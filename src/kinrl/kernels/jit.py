@@ -12,11 +12,7 @@ from numba import njit
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Not `fastmath=True`, which would also assume that NaN and infinity never occur.
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
-}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
 
 
 def kernel(function: Function) -> Function:

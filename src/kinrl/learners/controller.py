@@ -61,11 +61,7 @@ class ControllerData:
     """Episodes made ready for fitting controllers. Only the (move, observation) pairs that occur get a matrix."""
 
     def __init__(
-        self,
-        episodes: Episodes,
-        weights: Floats,
-        alphabet: Alphabet | None = None,
-        taught: Bools | None = None,
+        self, episodes: Episodes, weights: Floats, alphabet: Alphabet | None = None, taught: Bools | None = None
     ) -> None:
         """`taught` marks the rows whose action is to be explained; by default, every free choice."""
         self.alphabet = alphabet or Alphabet.seen_in(episodes)
@@ -157,13 +153,7 @@ def maximum_value(
 
 
 def tempered(
-    data: ControllerData,
-    nodes: int,
-    rng: np.random.Generator,
-    *,
-    power: float,
-    restarts: int = 2,
-    iterations: int = 60,
+    data: ControllerData, nodes: int, rng: np.random.Generator, *, power: float, restarts: int = 2, iterations: int = 60
 ) -> Learnt:
     """Between cloning (`power` 0) and maximum value (1), with a prior that counts for more as the weights thin out.
 

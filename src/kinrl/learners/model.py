@@ -216,8 +216,7 @@ class ModelData:
             "ending": outcomes[:, :, 1].sum(axis=1).clip(max=1 - 1e-6) * episodes.ended.any(),
         }
         return Model(
-            code_counts=scheme.code_counts,
-            **{name: np.array(values, np.float32) for name, values in arrays.items()},
+            code_counts=scheme.code_counts, **{name: np.array(values, np.float32) for name, values in arrays.items()}
         )
 
     def _class_means(self) -> Floats:

@@ -64,11 +64,7 @@ def plans_in(model: Model, episodes: Episodes, discount: float, rng: np.random.G
     # A good policy is surer of the state than the logger ever was, so the corners count too.
     sharper = normalized(points[:budget] ** 3)
     return _look_ahead(
-        model,
-        world,
-        np.vstack([points[:budget], sharper, np.eye(model.states, dtype=np.float32)]),
-        vectors,
-        discount,
+        model, world, np.vstack([points[:budget], sharper, np.eye(model.states, dtype=np.float32)]), vectors, discount
     )
 
 

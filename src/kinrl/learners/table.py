@@ -43,10 +43,7 @@ def _caution(episodes: Episodes, model: Tabular, values: Floats, discount: float
     free = episodes.available
     targets, symbols = (episodes.rewards + discount * ahead)[free], symbols[free]
     cells = symbols * episodes.action_count + episodes.actions[free]
-    (within_cells, cell_count), (within_symbols, symbol_count) = (
-        _scatter(targets, cells),
-        _scatter(targets, symbols),
-    )
+    (within_cells, cell_count), (within_symbols, symbol_count) = (_scatter(targets, cells), _scatter(targets, symbols))
     noise = within_cells / max(len(targets) - cell_count, 1)
     signal = (within_symbols - within_cells - noise * (cell_count - symbol_count)) / max(len(targets), 1)
     return float(np.clip(noise / signal, 0.1, 100)) if signal > 0 else 100.0

@@ -16,16 +16,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
-_EPISODE_ARRAYS = (
-    "offsets",
-    "tasks",
-    "ended",
-    "observations",
-    "actions",
-    "rewards",
-    "propensities",
-    "available",
-)
+_EPISODE_ARRAYS = ("offsets", "tasks", "ended", "observations", "actions", "rewards", "propensities", "available")
 _COVARIATES = ("moderators", "controls", "task_features")
 
 

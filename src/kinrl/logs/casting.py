@@ -70,11 +70,7 @@ def still_fitting(table: Table, remembered: Roles, given: Roles) -> Roles:
     def has(name: object) -> bool:
         return isinstance(name, str) and bool(name) and table.find(name) is not None
 
-    changes: dict = {
-        "categorical": None,
-        "numeric": None,
-        "decimal": None if table.decimal else remembered.decimal,
-    }
+    changes: dict = {"categorical": None, "numeric": None, "decimal": None if table.decimal else remembered.decimal}
     for role in SINGLE:
         name = getattr(remembered, role)
         # Without these the log would be misread, unless it is one that kinrl or an agent wrote.

@@ -93,8 +93,7 @@ class Field:
             truth = NO_LABEL if text is None else truth_of(text)
             if truth is None:
                 raise self.error(
-                    self.row_of(text),
-                    f"{quoted(text)} is neither true nor false. Write true, false, 1, 0, yes or no.",
+                    self.row_of(text), f"{quoted(text)} is neither true nor false. Write true, false, 1, 0, yes or no."
                 )
             meanings[place] = truth
         return self._spread(distinct, meanings, NO_LABEL)

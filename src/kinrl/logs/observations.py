@@ -40,9 +40,7 @@ def read_observation(field: Field, name: str, kind: str | None, layout: Layout) 
     missing = spill.first_where(layout.rows, lambda span: np.isnan(values[span])) is not None
     column = Column.binned(name, values, missing=missing)
     return Observed(
-        column,
-        spill.computed(layout.rows, np.int16, lambda span: column.encode_numbers(values[span])),
-        values,
+        column, spill.computed(layout.rows, np.int16, lambda span: column.encode_numbers(values[span])), values
     )
 
 
@@ -52,9 +50,7 @@ def read_covariate(cast: Cast, field: Field, layout: Layout, *, from_earliest: b
     if kind != "categorical" and (instants := _instants(field)) is not None:
         instants = layout.arranged(instants)
         days = spill.computed(
-            layout.rows,
-            np.float64,
-            lambda span: np.where(instants[span] == NO_INSTANT, np.nan, instants[span] / DAY),
+            layout.rows, np.float64, lambda span: np.where(instants[span] == NO_INSTANT, np.nan, instants[span] / DAY)
         )
         days -= np.fmin.reduce(days) if from_earliest else 0
         return Covariate(days)
@@ -74,9 +70,7 @@ def read_task_feature(cast: Cast, field: Field, layout: Layout) -> Covariate:
     labels, offsets = feature.labels, layout.task_offsets
     blank = labels.index(MISSING_LABEL) if labels and MISSING_LABEL in labels else np.nan
     values = spill.computed(
-        layout.rows,
-        np.float64,
-        lambda span: np.where(feature.values[span] == blank, np.nan, feature.values[span]),
+        layout.rows, np.float64, lambda span: np.where(feature.values[span] == blank, np.nan, feature.values[span])
     )
     lowest, highest = np.fmin.reduceat(values, offsets[:-1]), np.fmax.reduceat(values, offsets[:-1])
     if (lowest < highest).any():

@@ -38,8 +38,7 @@ def read_pending(source: Any, remembered: Roles, codebook: Codebook, given: Role
     codebook, episodes = with_logged_actions(codebook, log), log.episodes
     acted = episodes.actions != NO_LABEL
     log = replace(
-        log,
-        episodes=replace(episodes, actions=np.where(acted, episodes.actions, np.int16(episodes.default_action))),
+        log, episodes=replace(episodes, actions=np.where(acted, episodes.actions, np.int16(episodes.default_action)))
     )
     # No choice was open to an unavailable row, so it is known even if nobody wrote it down.
     taken = acted | ~episodes.available

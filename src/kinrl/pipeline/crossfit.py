@@ -59,9 +59,7 @@ def parts_of(
 
     def part(group: int, rng: np.random.Generator) -> Part:
         found = Part(
-            fold,
-            tasks[groups == group] if len(set(groups)) > 1 else np.unique(fold.pieces.tasks),
-            choice(group),
+            fold, tasks[groups == group] if len(set(groups)) > 1 else np.unique(fold.pieces.tasks), choice(group)
         )
         if found.choice.model:
             return found

@@ -29,11 +29,7 @@ _EXHAUSTIVE = ("mv", "vb")
 
 
 def run(
-    given: Log,
-    settings: Settings,
-    baseline: Named | None,
-    progress: Progress | None,
-    earlier: Earlier | None = None,
+    given: Log, settings: Settings, baseline: Named | None, progress: Progress | None, earlier: Earlier | None = None
 ) -> Result:
     report, finished = progress or (lambda stage, share: None), count(1)
     preparing, training, splitting, valuing = np.random.default_rng(settings.seed).spawn(4)
@@ -78,12 +74,7 @@ def run(
     findings = assess(log, folds, by_fold or [trained], trained, settings, baseline, valuing) if folds else None
     episodes = given.episodes
     facts = Facts(
-        episodes.rows,
-        len(episodes),
-        given.notes,
-        given.dropped,
-        episodes.propensities is None,
-        episodes.fingerprint,
+        episodes.rows, len(episodes), given.notes, given.dropped, episodes.propensities is None, episodes.fingerprint
     )
     codebook = folds[0].log.codebook if settings.holdout else given.codebook
     return Result(codebook, given.roles, given.task_names, facts, settings, with_features(trained, log), findings)

@@ -45,8 +45,7 @@ def with_propensities(log: Log, rng: np.random.Generator) -> Log:
     if episodes.propensities is not None:
         return log
     return replace(
-        log,
-        episodes=replace(episodes, propensities=estimated_propensities(episodes, dealt(episodes, 2, rng), rng)),
+        log, episodes=replace(episodes, propensities=estimated_propensities(episodes, dealt(episodes, 2, rng), rng))
     )
 
 

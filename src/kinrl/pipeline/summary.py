@@ -15,11 +15,7 @@ ESTIMATED = (
     "The log has no propensities, so they were estimated from its history. If the logger acted on anything that "
     "the log does not show, every value here is biased, and no interval allows for that."
 )
-RIVALS = {
-    "constant": "the best constant rule",
-    "pooled": "one policy for all tasks",
-    "baseline": "the baseline",
-}
+RIVALS = {"constant": "the best constant rule", "pooled": "one policy for all tasks", "baseline": "the baseline"}
 
 OUTCOMES = {"better": "better", "worse": "worse", "unclear": "no clear difference"}
 Quote = Callable[[str], str]
@@ -212,7 +208,4 @@ def _policy_json(choice: Choice) -> dict[str, Any]:
 
 def _rival_json(value: Value) -> dict[str, Any]:
     full = value.to_json()
-    return {
-        "value": full["logger"],
-        **{key: full[key] for key in ("gain", "basis", "verdict", "per_decision")},
-    }
+    return {"value": full["logger"], **{key: full[key] for key in ("gain", "basis", "verdict", "per_decision")}}

@@ -90,13 +90,7 @@ class Scored:
 
 class Valuer:
     def __init__(
-        self,
-        log: Log,
-        parts: Sequence[Part],
-        discount: float,
-        horizon: int | None,
-        lags: int,
-        rng: np.random.Generator,
+        self, log: Log, parts: Sequence[Part], discount: float, horizon: int | None, lags: int, rng: np.random.Generator
     ) -> None:
         episodes = log.episodes
         self.log, self.parts, self.lags, self.rng = log, parts, lags, rng
@@ -114,8 +108,7 @@ class Valuer:
         """`policies` has one for each part, and `wavering` is how often they disagree with the one delivered."""
         scored = Scored(self.log.episodes.rows, self.log.episodes.action_count)
         spread(
-            lambda job: self._score(scored, *job),
-            zip(self.parts, policies, self.rng.spawn(len(policies)), strict=True),
+            lambda job: self._score(scored, *job), zip(self.parts, policies, self.rng.spawn(len(policies)), strict=True)
         )
         return Assessment(self, policies, scored, wavering)
 
@@ -227,11 +220,7 @@ class Assessment:
 
         policy = mean(self._forecasts)
         if against:
-            return (
-                policy,
-                mean(against._forecasts),
-                mean([*map(Forecast.over, self._forecasts, against._forecasts)]),
-            )
+            return (policy, mean(against._forecasts), mean([*map(Forecast.over, self._forecasts, against._forecasts)]))
         gain = mean([forecast.over_logger() for forecast in self._forecasts])
         if parts[0].fold.whole:
             return policy, logger, gain.moved_to(policy.estimate - logger.estimate)

@@ -23,12 +23,7 @@ class Agent:
     """Made by `Fitted.agent`. For a new task it mixes the groups' policies by how likely each group still is."""
 
     def __init__(
-        self,
-        codebook: Codebook,
-        policies: Sequence[Policy],
-        placement: Placement | None,
-        seed: int,
-        fingerprint: str,
+        self, codebook: Codebook, policies: Sequence[Policy], placement: Placement | None, seed: int, fingerprint: str
     ) -> None:
         self._codebook, self._policies, self._placement = codebook, tuple(policies), placement
         self._seed, self._draws, self._fingerprint = int(seed), 0, fingerprint
@@ -141,11 +136,7 @@ class Agent:
         else:
             memories = [policy.begin(codes) for policy in self._policies]
         if not available:
-            return (
-                codes,
-                memories,
-                [float(action == self._codebook.default_action) for action in range(self._forced)],
-            )
+            return (codes, memories, [float(action == self._codebook.default_action) for action in range(self._forced)])
         if placement:
             by_group = [
                 policy.probabilities(memory)[0] for policy, memory in zip(self._policies, memories, strict=True)

@@ -23,12 +23,7 @@ _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 
 def to_dot(controller: Graph | Controller, codebook: Codebook) -> str:
     """Nodes show their actions and arrows their observations, with any probability that is not 1."""
-    lines = [
-        "digraph controller {",
-        "  rankdir=LR;",
-        "  node [shape=box, style=rounded];",
-        "  start [shape=point];",
-    ]
+    lines = ["digraph controller {", "  rankdir=LR;", "  node [shape=box, style=rounded];", "  start [shape=point];"]
     for node, chances in enumerate(controller.emission):
         actions = [codebook.actions[action] + odds for action, odds in _likely(chances)]
         lines.append(f"  {node} [label={_label([f'node {node}', *actions])}];")

@@ -20,12 +20,7 @@ JSON_FORMAT = 1
 
 
 def export(
-    controller: Graph | Controller,
-    codebook: Codebook,
-    path: PathLike,
-    *,
-    format: str,
-    model: Codebook | None = None,
+    controller: Graph | Controller, codebook: Codebook, path: PathLike, *, format: str, model: Codebook | None = None
 ) -> tuple[str, ...]:
     """Write "pg", "dot" or "json", and return what a user of the file must be told.
 

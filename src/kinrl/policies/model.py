@@ -60,10 +60,7 @@ class Model:
     def blind_value(self, chances: Floats, firsts: Ints, discounts: Floats) -> float:
         """The exact worth of always acting by the same probabilities, from these first observations."""
         moves = self.evidence * np.append(chances, 1)[:, None]
-        reward, onward = (
-            (moves * self.reward).sum(axis=0),
-            np.tensordot(np.append(chances, 1), self.onward, 1),
-        )
+        reward, onward = ((moves * self.reward).sum(axis=0), np.tensordot(np.append(chances, 1), self.onward, 1))
         belief, total = self.begin(firsts).mean(axis=0), 0.0
         for discount in discounts:
             belief, total = belief @ onward, total + discount * (belief @ reward)

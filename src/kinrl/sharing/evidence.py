@@ -48,11 +48,7 @@ class Counts:
         )
         priors = strength * np.bincount(outcomes)[outcomes[rows]] / len(outcomes)
         return cls(
-            _tally(tasks, cells, np.ones(len(cells)), (task_count, len(rows))),
-            priors,
-            contexts[rows],
-            rows,
-            strength,
+            _tally(tasks, cells, np.ones(len(cells)), (task_count, len(rows))), priors, contexts[rows], rows, strength
         )
 
     @cached_property
@@ -63,11 +59,7 @@ class Counts:
     def columns(self) -> tuple[csr_array, Floats, Ints]:
         by_context = self.tallies @ self.to_contexts
         priors = np.append(self.priors, np.full(by_context.shape[1], self.strength))
-        return (
-            hstack([self.tallies, by_context]),
-            priors,
-            np.repeat([1, -1], [len(self.priors), by_context.shape[1]]),
-        )
+        return (hstack([self.tallies, by_context]), priors, np.repeat([1, -1], [len(self.priors), by_context.shape[1]]))
 
     def log_chances(self, membership: csr_array) -> Floats:
         """`[cells, groups]`, from `[groups, tasks]`."""
@@ -174,10 +166,7 @@ def habits(episodes: Episodes, task_count: int) -> Counts | None:
         return None
     view = tuple((column, 0) for column in range(len(episodes.code_counts)))
     return Counts.of(
-        episodes.per_row(episodes.tasks)[rows],
-        task_count,
-        keys_of(view, episodes)[rows],
-        episodes.actions[rows],
+        episodes.per_row(episodes.tasks)[rows], task_count, keys_of(view, episodes)[rows], episodes.actions[rows]
     )
 
 

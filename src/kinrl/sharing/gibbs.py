@@ -48,11 +48,7 @@ def gibbs_variational(
         # A trace of weight everywhere keeps a task that earned nothing from having no posterior at all.
         own = weights[episodes.rows_of(chosen)] + 1e-12 * weights.max()
         return variational(
-            ControllerData(episodes.select(chosen), own / len(chosen), alphabet),
-            nodes,
-            rng,
-            scale=scale,
-            restarts=1,
+            ControllerData(episodes.select(chosen), own / len(chosen), alphabet), nodes, rng, scale=scale, restarts=1
         )
 
     def members(label: int) -> tuple[int, ...]:

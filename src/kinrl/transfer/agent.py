@@ -106,13 +106,7 @@ class Learner:
         return Advice(labels[choice], *by_action)
 
     def observe(
-        self,
-        state: Name,
-        action: Name,
-        next_state: Name,
-        *,
-        reward: float | None = None,
-        terminated: bool = False,
+        self, state: Name, action: Name, next_state: Name, *, reward: float | None = None, terminated: bool = False
     ) -> None:
         """Learn from one transition. `reward` is needed, and used, only where the model gives no rewards."""
         states, experience = self.model.states, self._experience

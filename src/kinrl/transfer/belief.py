@@ -52,13 +52,7 @@ class ExactBelief:
     """
 
     def __init__(
-        self,
-        model: ClassModel,
-        start: ConstrainedDirichlet,
-        *,
-        guard: bool,
-        draws: int,
-        rng: np.random.Generator,
+        self, model: ClassModel, start: ConstrainedDirichlet, *, guard: bool, draws: int, rng: np.random.Generator
     ) -> None:
         priors = [model.prior]
         if guard and ((vague := _vague(model.prior, start)) != model.prior).any():

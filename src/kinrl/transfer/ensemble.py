@@ -38,12 +38,7 @@ class Ensemble:
         return Ensemble(self.models[chosen], self.values[chosen], self.gaps[chosen])
 
     def swept(
-        self,
-        fresh: Floats,
-        batches: list[Ints],
-        acceptance: Acceptance,
-        planner: Planner,
-        rng: np.random.Generator,
+        self, fresh: Floats, batches: list[Ints], acceptance: Acceptance, planner: Planner, rng: np.random.Generator
     ) -> tuple["Ensemble", float]:
         """Offer each model the rows of `fresh`, a batch at a time. Also returns the share accepted.
 

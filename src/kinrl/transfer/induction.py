@@ -96,12 +96,7 @@ class _Family:
         np.add.at(sums, entries, np.nan_to_num(history.rewards[rows]))
         rewards = np.where(paid > 0, sums / np.maximum(paid, 1), np.nan)
         return cls(
-            Names("state", labels),
-            Names("action", history.action_names),
-            ends,
-            counts,
-            counts.sum(axis=0),
-            rewards,
+            Names("state", labels), Names("action", history.action_names), ends, counts, counts.sum(axis=0), rewards
         )
 
     def rows(self) -> Iterator[tuple[int, int, list[int]]]:

@@ -126,10 +126,7 @@ class Posterior:
         return chains
 
     def snapshot(self) -> Snapshot:
-        chains = self._chains and {
-            "models": self._chains.models.tolist(),
-            "counts": self._chain_counts.tolist(),
-        }
+        chains = self._chains and {"models": self._chains.models.tolist(), "counts": self._chain_counts.tolist()}
         return {
             "direct": self._direct.snapshot(),
             "first_masses": self._first_masses.tolist(),

@@ -3,14 +3,7 @@
 from kinrl.worlds.ecosystem import collect_gymnasium, read_minari, simulate_gymnasium, to_gymnasium
 from kinrl.worlds.exact import exact_value
 from kinrl.worlds.generators import random_maze, random_pomdp
-from kinrl.worlds.mazes import (
-    HALLWAY2_GOALS,
-    MAZE_FAMILIES,
-    MAZE_LAYOUTS,
-    maze,
-    move_hallway2_goal,
-    paper_mazes,
-)
+from kinrl.worlds.mazes import HALLWAY2_GOALS, MAZE_FAMILIES, MAZE_LAYOUTS, maze, move_hallway2_goal, paper_mazes
 from kinrl.worlds.model import Pomdp
 from kinrl.worlds.reading import read_pomdp
 from kinrl.worlds.simulator import SemiRandom, Simulation, collect, simulate

@@ -17,11 +17,7 @@ class Rules:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape = shape
         # Rule 0 sets every cell to zero.
-        self._keys, self._values, self._lines = (
-            array("i", [ANY] * len(shape)),
-            array("d", [0]),
-            array("i", [0]),
-        )
+        self._keys, self._values, self._lines = (array("i", [ANY] * len(shape)), array("d", [0]), array("i", [0]))
 
     def __len__(self) -> int:
         return len(self._values)

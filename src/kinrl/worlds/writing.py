@@ -13,19 +13,7 @@ from kinrl.worlds.model import Pomdp, numbered
 from kinrl.worlds.planner import AlphaVectors
 from kinrl.worlds.tokens import SECTIONS
 
-_RESERVED = {
-    *SECTIONS[:6],
-    "T",
-    "O",
-    "R",
-    "uniform",
-    "identity",
-    "reset",
-    "include",
-    "exclude",
-    "reward",
-    "cost",
-}
+_RESERVED = {*SECTIONS[:6], "T", "O", "R", "uniform", "identity", "reset", "include", "exclude", "reward", "cost"}
 
 
 def write_pomdp(world: Pomdp, path: PathLike) -> None:
@@ -64,11 +52,7 @@ def _lines(world: Pomdp) -> Iterator[str]:
             yield f"{letter}: {place} : {names[column]} {_decimal(chance)}"
 
     yield ""
-    rows, targets, firsts = (
-        row_of_entries(world.transition),
-        world.transition.indices,
-        world.transition.indptr[:-1],
-    )
+    rows, targets, firsts = (row_of_entries(world.transition), world.transition.indices, world.transition.indptr[:-1])
     level = np.minimum.reduceat(world.reward, firsts) == np.maximum.reduceat(world.reward, firsts)
     for row in np.flatnonzero(level & (world.reward[firsts] != 0)):
         yield f"R: {head(row)} : * : * {_decimal(world.reward[firsts[row]])}"
