@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse.csgraph import connected_components
 
 from kinrl import InputError, worlds
+from kinrl.worlds.hallway import hallway2_world
 
 
 def test_a_maze_follows_the_rules(dense):
@@ -41,6 +42,17 @@ def test_moving_the_goal_of_hallway2(shared_data, dense):
         assert_allclose(ours, theirs, atol=1e-4)
     with pytest.raises(InputError, match="not the Hallway2"):
         worlds.move_hallway2_goal(worlds.maze(".G"), 0)
+
+
+@pytest.mark.parametrize("task", range(3))
+def test_goals_in_opposite_corners_look_the_same_to_the_agent(dense, task):
+    near, far = (worlds.move_hallway2_goal(hallway2_world(), cell) for cell in worlds.HALLWAY2_GOALS[task::3])
+    cells, headings = np.divmod(np.arange(92), 4)
+    turned = 4 * (22 - cells) + (headings + 2) % 4
+    transition, observation, reward = dense(far)
+    rotated = transition[:, turned][:, :, turned], observation[:, turned], reward[:, turned][:, :, turned]
+    for ours, theirs in zip((near.start, *dense(near)), (far.start[turned], *rotated), strict=True):
+        assert_allclose(ours, theirs, atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(5))
