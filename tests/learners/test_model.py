@@ -57,3 +57,13 @@ def test_a_common_value_among_many_gets_a_reward_class_to_itself():
     episodes = replace(episodes, rewards=np.where(rng.random(1000) < 0.6, 0, rng.normal(size=1000)))
     classes = Scheme.of(episodes).reward_edges.searchsorted(episodes.rewards)
     assert set(classes[episodes.rewards == 0]).isdisjoint(classes[episodes.rewards != 0])
+
+
+@pytest.mark.parametrize("seed", [14, 18, 21, 28])
+def test_spare_states_do_not_credit_an_action_with_the_skill_of_the_logger(seed):
+    world = worlds.random_pomdp(seed, states=4, actions=2, observations=2)
+    episodes = worlds.collect(world, episodes=600, steps=5, expert=0.5, seed=seed).episodes
+    model = fitted_model(episodes, 48)
+    for chances in np.eye(2):
+        judged = model.blind_value(chances, episodes.observations[episodes.firsts], 0.95 ** np.arange(5))
+        assert judged == pytest.approx(worlds.exact_value(world, Graph.constant(chances, 1), horizon=5), abs=0.2)

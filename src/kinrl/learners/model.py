@@ -24,6 +24,7 @@ _MINI_STEPS, _STEPS_A_STATE = 160, 12
 _STEP_SIZE = 0.6
 _FULL_STEPS = 5
 _PRIOR = 0.5
+_INDIFFERENCE = 1e-3  # Where a logger has no preference, even its favourite is logged as exploring.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,12 @@ class Scheme:
         groups = np.array(list(pairwise(self.offsets)))
         groups[: len(self.code_counts), 0] += 1  # The NO_NEWS row stays all ones.
         return groups
+
+    @lazy
+    def free_choices(self) -> slice:
+        """The logger's rows but the forced one: each action as exploring, and as a favourite."""
+        first, stop = self.offsets[len(self.code_counts) :][:2]
+        return slice(first + 1, stop)
 
     def factors(self, episodes: Episodes) -> Ints:
         columns = len(self.code_counts)
@@ -125,12 +132,9 @@ class ModelData:
 
     def world_log_likelihoods(self, tables: list[Table]) -> Floats:
         """`[episodes]`: of observations and rewards alone, under an even mixture of the tables."""
-        first = self.scheme.offsets[len(self.scheme.code_counts)]
-        blind = [table.copy() for table in tables]
+        free, blind = self.scheme.free_choices, [table.copy() for table in tables]
         for table in blind:
-            table.emission[first + 1 : self.scheme.offsets[len(self.scheme.code_counts) + 1]] = (
-                1 - table.emission[first]
-            )
+            table.emission[free] = 1 - table.emission[free.start - 1]
         by_row = np.mean([np.exp(passes.log_likelihoods(table, self.batches)) for table in blind], axis=0)
         return self.episodes.per_episode(np.log(by_row)) * self.episodes.episode_weights
 
@@ -155,7 +159,28 @@ class ModelData:
 
     def _normalized(self, start: Floats, transition: Floats, emission: Floats) -> Table:
         blank = Table.of(start, transition, np.ones_like(emission))
-        return blank.maximized(Table.of(start, transition, emission).values, self.scheme.groups)
+        return self._maximized(blank, Table.of(start, transition, emission).values)
+
+    @lazy
+    def _by_favourite(self) -> Floats:
+        """`[free choices, actions]`: what the logger does, given which action is its favourite."""
+        typical, same = self.typical[self.scheme.free_choices], np.eye(self.scheme.action_count)
+        others, followed = typical[::2, None] * (1 - same + _INDIFFERENCE), typical[1::2].sum() / typical.sum()
+        rows = np.stack([(1 - followed) * normalized(others, axis=0), followed * same], axis=1)
+        return rows.reshape(len(typical), -1).astype(np.float32)
+
+    def _maximized(self, table: Table, counts: Floats) -> Table:
+        """An M-step in which a state may know the logger's favourite, but not whether it will explore.
+
+        Otherwise spare states split by the action taken. They then never see the others, and credit an action with
+        the luck of the situations in which the logger chose it.
+        """
+        table = table.maximized(counts, self.scheme.groups)
+        if self.scheme.with_logger:
+            choices, given = table.emission[self.scheme.free_choices], self._by_favourite
+            favourite = normalized(choices[1::2], axis=0)
+            choices[:] = given @ (favourite * (given.T @ (choices / (given @ favourite))))
+        return table
 
     def _seeded(self, states: int, rng: np.random.Generator) -> Table:
         """Start each state on one logged row, so that every kind of observation has a state if there is room."""
@@ -183,17 +208,17 @@ class ModelData:
             _PRIOR
             * Table.of(even[None], np.tile(even, (moves, states, 1)), np.tile(self.typical[:, None], states)).values
         )
-        batches, groups = self.batches, self.scheme.groups
+        batches = self.batches
         running, steps = None, min(_STEPS_A_STATE * states - 8, _MINI_STEPS)
         for index in np.resize(rng.permutation(len(batches)), 0 if len(batches) == 1 else steps):
             counts = _absolute(passes.expect(table, [batches[index]])) * (self.episodes.rows / len(batches[index]))
             running = counts if running is None else running + _STEP_SIZE * (counts - running)
-            table = table.maximized(running + prior, groups)
+            table = self._maximized(table, running + prior)
 
         def step(table: Table) -> tuple[float, Table]:
             expected = passes.expect(table, batches)
             per_row = expected.log_ratios * np.exp(expected.shift) / self.episodes.rows
-            return per_row, table.maximized(_absolute(expected) + prior, groups)
+            return per_row, self._maximized(table, _absolute(expected) + prior)
 
         return climb(table, step, _FULL_STEPS if len(batches) > 1 else steps, 1e-4).table
 
