@@ -57,7 +57,11 @@ def test_intervals_widen_as_the_folds_policies_part_from_the_one_delivered(monke
         return real(log, folds, by_fold, replace(trained, choices=(replace(trained.pool, policy=opposite),)), *others)
 
     monkeypatch.setattr(flow, "assess", with_another_policy)
-    assert kinrl.fit(frame).value.gain.margin == pytest.approx(np.sqrt(3) * steady.gain.margin, rel=0.02)
+    wavering = kinrl.fit(frame).value
+    assert wavering.policy.margin == pytest.approx(np.sqrt(3) * steady.policy.margin, rel=0.02)
+    # A steady gain is already 1.14 times as wide, since luck in either direction is followed.
+    assert wavering.gain.margin == pytest.approx(np.sqrt(3) / 1.143 * steady.gain.margin, rel=0.02)
+    assert wavering.per_decision.margin == pytest.approx(np.sqrt(3) / 1.143 * steady.per_decision.margin, rel=0.02)
 
 
 def test_ten_episodes_are_enough_to_plan_where_actions_plainly_steer():

@@ -50,7 +50,7 @@ def assess(
     valuer = Valuer(log, parts, settings.discount, settings.horizon, settings.lags, rng)
     policies = valuer.assess(
         [exploring(part.choice.policy, settings.explore, actions) for part in parts],
-        0.0 if settings.holdout else _wavering(log, parts, trained, rng),
+        None if settings.holdout else _wavering(log, parts, trained, rng),
     )
 
     rivals: dict[str, list[Policy]] = {}

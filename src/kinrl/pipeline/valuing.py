@@ -27,6 +27,7 @@ _CHUNK_ROWS, _CRITIC_ROWS, _FORECAST_ROWS = 100_000, 30_000, 60_000
 _CRITIC_STEPS = 2000
 _LEAST_ROWS, _LEAST_MODEL_ROWS = 30, 300
 _UNTRIED, _UNSEEN = 0.01, 8
+_EITHER_TAIL = 2.24 / 1.96  # The normal quantiles that leave 1.25% and 2.5% in a tail.
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +105,8 @@ class Valuer:
         self.misfit = propensity_misfit(episodes, log.codebook.actions)
         self.negligible = 1e-6 * float(np.abs(episodes.rewards).max())
 
-    def assess(self, policies: Sequence[Policy], wavering: float = 0.0) -> "Assessment":
-        """`policies` has one for each part, and `wavering` is how often they disagree with the one delivered."""
+    def assess(self, policies: Sequence[Policy], wavering: float | None = None) -> "Assessment":
+        """One policy for each part. If they were cross-fitted, `wavering` is how often they leave the one delivered."""
         scored = Scored(self.log.episodes.rows, self.log.episodes.action_count)
         spread(
             lambda job: self._score(scored, *job), zip(self.parts, policies, self.rng.spawn(len(policies)), strict=True)
@@ -139,10 +140,12 @@ class Valuer:
 
 
 class Assessment:
-    def __init__(self, valuer: Valuer, policies: Sequence[Policy], scored: Scored, wavering: float) -> None:
+    def __init__(self, valuer: Valuer, policies: Sequence[Policy], scored: Scored, wavering: float | None) -> None:
         self.valuer, self.policies, self.scored = valuer, policies, scored
         # Luck that swayed one fold's policy is another fold's evidence, so their errors add up.
-        self.stretch = float(np.sqrt(1 + 2 * wavering))
+        self.stretch = float(np.sqrt(1 + 2 * (wavering or 0)))
+        # Luck that all folds share is followed whichever way it points, so both of its tails look like a gain.
+        self.gain_stretch = self.stretch if wavering is None else max(self.stretch, _EITHER_TAIL)
 
     def value(self, tasks: Ints | None = None, against: "Assessment | None" = None) -> Value:
         """Over some tasks or all. The gains are over the logger, or over another policy, which is then `logger`."""
@@ -166,7 +169,7 @@ class Assessment:
         # With few episodes that count, the rare ones that would widen the interval have often not been seen.
         stretch = max(self.stretch, 1 + _UNSEEN * (1 / max(weighted.effective_episodes, 1) - 1 / len(episodes)))
         policy, logger = units.mean(robust).stretched(stretch), units.mean(other)
-        gain = units.mean(robust - other, negligible=negligible).stretched(stretch)
+        gain = units.mean(robust - other, negligible=negligible).stretched(max(stretch, self.gain_stretch))
         estimators = [units.mean(weighted.importance()), units.around(*weighted.self_normalized()), policy]
         by_model = not alive and episodes.rows >= _LEAST_MODEL_ROWS and valuer.horizon > 1
         if by_model:
@@ -174,7 +177,7 @@ class Assessment:
             gain = gain if abs(gain.estimate) > negligible else Interval(0.0, -negligible, negligible)
         blocks, block_units = decision_blocks(episodes)
         per_decision = block_units.mean(blocks.per_episode(gains.astype(float)), blocks.lengths, valuer.negligible)
-        per_decision = per_decision.stretched(self.stretch)
+        per_decision = per_decision.stretched(self.gain_stretch)
 
         untried = self._untried()
         warnings = (*([valuer.misfit.warning] if valuer.misfit else []), *untried)
