@@ -2,7 +2,8 @@
 
     python benchmarks/quality.py FOLDER [--worlds ...] [--episodes 1000 ...] [--methods ...] [--seeds 5] [--first 0]
 
-FOLDER holds the `.pomdp` files. CQL and BCQ need the `benchmarks` extra. A world named `random:N` is drawn from seed N.
+FOLDER holds the `.pomdp` files. CQL and BCQ need the `benchmarks` extra. A world named `random:N` is drawn from seed N,
+and `random:N:0.5` is that world under a half-expert logger.
 Each cell is the mean over seeds of the value, and of the share of the gap from logger to planner that it closes.
 """
 
@@ -65,7 +66,8 @@ def bench_of(name, folder):
     if name in HALLWAYS:
         return Bench(worlds.read_pomdp(folder / "Hallway2.pomdp").stopping_at_reward(), HALLWAYS[name], 251)
     if name.startswith("random:"):
-        return Bench(worlds.random_pomdp(int(name.removeprefix("random:"))))
+        seed, _, expert = name.removeprefix("random:").partition(":")
+        return Bench(worlds.random_pomdp(int(seed)), float(expert or 0))
     return Bench(worlds.read_pomdp(folder / FILES[name]))
 
 
