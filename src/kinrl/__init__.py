@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from kinrl.api.exploring import explore
     from kinrl.api.fitted import Fitted, load
     from kinrl.api.fitting import fit
+    from kinrl.api.monitor import monitor
+    from kinrl.api.pilots import compare
     from kinrl.evaluation.value import Value
     from kinrl.intervals import Interval
     from kinrl.learners.protocol import Learner, Training
@@ -28,10 +30,12 @@ __all__ = [
     "Training",
     "Value",
     "aspects",
+    "compare",
     "evaluate",
     "explore",
     "fit",
     "load",
+    "monitor",
     "read_log",
     "report",
     "transfer",
@@ -47,6 +51,8 @@ _HOMES = {
     "Log": "logs.log",
     "Training": "learners.protocol",
     "Value": "evaluation.value",
+    "compare": "api.pilots",
+    "monitor": "api.monitor",
     "evaluate": "api.evaluating",
     "explore": "api.exploring",
     "fit": "api.fitting",

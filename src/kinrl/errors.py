@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the place and the cure; the command prints it and exits with status 2."""
 
 
+class UnknownKeywordError(InputError, TypeError):
+    """A `TypeError` too, as Python's own would be."""
+
+
 class MissingExtraError(InputError, ImportError):
     """An optional dependency is not installed."""
 

@@ -13,7 +13,24 @@ from kinrl.errors import InputError
 PathLike = str | os.PathLike[str]
 
 SAVED_FILES = POLICY, EPISODES, SUMMARY, REPORT = "policy.zip", "episodes.zip", "summary.json", "report.html"
-"""What the folder of a fit holds."""
+"""What a fit saves. The episodes go in its `private_folder`."""
+
+
+def private_folder(folder: Path, *, resolved: bool = True) -> Path:
+    """The sibling that holds the copy of the log, so that the folder itself can be passed on."""
+    folder = folder.resolve() if resolved or folder.name in ("", "..") or folder.is_symlink() else folder
+    return folder.with_name(f"{folder.name}.private")
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """A full disk is reported without a path."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is not None or isinstance(error, InputError):
+            raise
+        raise OSError(error.errno or 0, error.strerror or str(error), os.fspath(path)) from error
 
 
 @contextmanager
@@ -23,8 +40,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".partial-{secrets.token_hex(4)}-{target.name}")
     try:
-        yield scratch
-        flush(scratch)
+        with naming(target):
+            yield scratch
+            flush(scratch)
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
@@ -71,7 +89,7 @@ def check_output(output: Path | None, *inputs: PathLike | None, fit: Path | None
         raise InputError(f"{output} is a folder. Give -o the name of a file.")
     # Resolved, since writing makes any missing folder, and `new/../log.csv` then names the log.
     target = output.resolve()
-    saved = [fit / name for name in SAVED_FILES] if fit else []
+    saved = [*(fit / name for name in SAVED_FILES), private_folder(fit) / EPISODES] if fit else []
     for source in filter(None, (*inputs, *saved)):
         if target.exists() and any(same_file(target, path) for path in _files_of(Path(source).expanduser())):
             raise InputError(f"Writing {output} would overwrite the input {source}. Give another -o.")

@@ -1,8 +1,8 @@
 """The version of everything that kinrl saves. `storage/migrations.py` brings earlier archives up to these."""
 
-ARCHIVE = 2
+ARCHIVE = 3
 """`policy.zip`, `episodes.zip` and a saved classifier."""
-LOG = 2
+LOG = 3
 """The header of `Log.to_arrays`."""
 AGENT_STATE = 1
 CLASSIFIER = 1

@@ -1,6 +1,6 @@
 """95% intervals."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from math import hypot, sqrt
 from typing import Literal
 
@@ -51,6 +51,19 @@ class Interval:
         return Interval(
             self.estimate, *(self.estimate + factor * (limit - self.estimate) for limit in (self.low, self.high))
         )
+
+    def extended(self, below: float, above: float) -> "Interval":
+        """With room for a bias of up to so much either way."""
+        if self.low is None or self.high is None:
+            return self
+        return Interval(self.estimate, float(self.low - below), float(self.high + above))
+
+    def __add__(self, shift: float) -> "Interval":
+        return Interval(*(None if each is None else float(each + shift) for each in astuple(self)))  # type: ignore[arg-type]
+
+    def __mul__(self, factor: float) -> "Interval":
+        own = -self if factor < 0 else self
+        return Interval(*(None if each is None else float(each * abs(factor)) for each in astuple(own)))  # type: ignore[arg-type]
 
     def __neg__(self) -> "Interval":
         limits = () if self.low is None or self.high is None else (-self.high, -self.low)

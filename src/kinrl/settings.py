@@ -35,6 +35,8 @@ class Settings:
     observe_time: bool | None = None
     cost: Mapping[str, float] = field(default_factory=dict)
     max_rate: Mapping[str, float] = field(default_factory=dict)
+    capacity: Mapping[str, int] = field(default_factory=dict)
+    discount_per: str | None = None
     imitate: bool = True
     greedy: bool = True
     inner_iterations: int = 1
@@ -77,6 +79,7 @@ class Settings:
             raise InputError("Each --cost must be a finite number.")
         if not all(isinstance(rate, Real) and 0 <= float(rate) <= 1 for rate in self.max_rate.values()):
             raise InputError("Each --max-rate must be from 0 to 1.")
+        object.__setattr__(self, "capacity", checked_capacity(self.capacity))
         for name in ("cost", "max_rate"):
             object.__setattr__(self, name, {str(label): float(value) for label, value in getattr(self, name).items()})
 
@@ -86,6 +89,10 @@ class Settings:
         return min(self.discount, 0.99)
 
     @property
+    def is_capped(self) -> bool:
+        return bool(self.max_rate or self.capacity)
+
+    @property
     def uses_gibbs(self) -> bool:
         return self.sharing in ("gibbs", "gibbs-printed")
 
@@ -93,3 +100,22 @@ class Settings:
     def learns_from_every_row(self) -> bool:
         """The other methods take a sample of a very large log."""
         return self.method in ("mv", "vb")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningSettings(Settings):
+    """As learners get them: `discount` is for one row, and planning honours it where episodes end by themselves."""
+
+    most_discount: float = 0.99
+
+    @property
+    def planning_discount(self) -> float:
+        return min(self.discount, self.most_discount)
+
+
+def checked_capacity(capacity: Mapping[str, float]) -> dict[str, int]:
+    if not isinstance(capacity, Mapping) or not all(
+        isinstance(count, Real) and 0 <= float(count) < 2**53 and not count % 1 for count in capacity.values()
+    ):
+        raise InputError("Each --capacity must be a whole number of 0 or more, as in call=70.")
+    return {str(label): int(count) for label, count in capacity.items()}

@@ -87,7 +87,7 @@ def test_fits_logs_and_agents_survive_pickling(weather, tmp_path):
     fitted.save(tmp_path / "first")
     cases, expected = frame[::100], fitted.predict(frame[::100])
     joblib.dump(kinrl.load(tmp_path / "first"), tmp_path / "fit.joblib")
-    (tmp_path / "first" / "episodes.zip").unlink()
+    (tmp_path / "first.private" / "episodes.zip").unlink()
     for copy in (pickle.loads(pickle.dumps(fitted)), joblib.load(tmp_path / "fit.joblib")):
         assert copy.summary == fitted.summary
         assert_frame_equal(copy.predict(cases), expected)

@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import kinrl
+from kinrl.files import private_folder
 
 
 def by_agents(fitted, frame, seen, *, features=(), learn=False):
@@ -66,7 +67,8 @@ def test_propensities_stay_exact_under_a_budget_with_exploring(campaign):
 
     today, tomorrow = (fitted.predict(campaign.customers(seed, 2000))["propensity"] == 0.2 for seed in (3, 4))
     assert (today & tomorrow).mean() == pytest.approx(0.04, abs=0.02)
-    assert today.equals(fitted.predict(campaign.customers(3, 2000))["propensity"] == 0.2)
+    assert not today.equals(fitted.predict(campaign.customers(3, 2000))["propensity"] == 0.2)
+    assert fitted.predict(campaign.customers(3, 200), seed=1).equals(fitted.predict(campaign.customers(3, 200), seed=1))
 
 
 def test_closed_actions_are_never_taken(campaign):
@@ -78,7 +80,7 @@ def test_closed_actions_are_never_taken(campaign):
     assert predicted["advantage"].to_list() == pytest.approx([0, 1.6, -1.8, 0, 1.2], abs=0.2)
     rationed = campaign.fitted.predict(customers, budget=2, **roles)
     assert rationed["action"].to_list() == ["none", "coupon", "coupon", "none", "none"]
-    with pytest.raises(kinrl.InputError, match="over the budget"):
+    with pytest.raises(kinrl.InputError, match="the budget is spent"):
         campaign.fitted.predict(customers, budget=0, **roles)
 
 
@@ -132,7 +134,7 @@ def test_a_controllers_gain_is_over_the_logger_and_new_tasks_are_placed_by_their
 
 def test_a_controller_acts_without_its_episodes_but_knows_no_gain(weather, tmp_path):
     weather[0].save(tmp_path)
-    (tmp_path / "episodes.zip").unlink()
+    (private_folder(tmp_path) / "episodes.zip").unlink()
     cases, fitted = pl.DataFrame({"task": ["c"], "observation": ["sun"]}), kinrl.load(tmp_path)
     assert fitted.predict(cases).row(0) == ("ride", 1, None)
     with pytest.raises(kinrl.InputError, match=r"episodes\.zip is gone"):

@@ -153,6 +153,4 @@ def test_an_unclear_verdict_says_how_much_more_it_would_take():
     frame = contexts_frame(np.random.default_rng(3), {"all": [[0.05, 0]]}, episodes=100)
     value = kinrl.evaluate(frame, "always=walk")
     assert value.verdict == "unclear"
-    assert (100 + value.more_episodes) / 100 == pytest.approx(
-        (1.43 * value.gain.margin / value.gain.estimate) ** 2, rel=0.02
-    )
+    assert value.more_episodes == pytest.approx(4 * (2.8 * frame["reward"].std() / value.gain.estimate) ** 2, rel=0.08)

@@ -81,5 +81,6 @@ def test_it_shifts_with_the_rewards(estimator, kind):
     # Unnormalised weights sum to 1 only on average, unless the policy is the logger.
     policy = int(estimator.name == "importance")
     plain, error = estimate(estimator, replays(kind)[policy])
-    shifted = estimate(estimator, replays(kind, 1.0, 1e4)[policy])[0] - 1e4 * DISCOUNTS.sum()
+    replay = replays(kind, 1.0, 1e4)[policy]
+    shifted = estimate(estimator, replay)[0] + (replay.question.level - 1e4) * DISCOUNTS.sum()
     assert shifted == pytest.approx(plain, abs=error / 4)

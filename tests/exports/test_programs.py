@@ -8,6 +8,7 @@ import pytest
 from export_engines import SUFFIXES, answers_of, check_program, command
 from export_fits import ACTIONS, MEMBER, PLACE, STEPS, VISITS, WITH_MEMORY, Maker, fit_of
 
+import kinrl
 from kinrl import InputError
 from kinrl.logs.codebook import Column
 from kinrl.policies.scoring import Function
@@ -49,9 +50,22 @@ def test_values_are_read_as_kinrl_reads_them(language, tmp_path):
     for column in (Column("x", labels), replace(STEPS, name="x"), replace(VISITS, name="x"), replace(MEMBER, name="x")):
         maker = Maker(replace(Maker().codebook, columns=(column,)))
         fitted = maker.fit(maker.controller())
+        refused = [value for value in values if refuses(column, value)]
+        assert bool(refused) == bool(column.edges or column.nearest)
         found = answers(language, tmp_path, fitted, *(("probabilities", value) for value in values))
         for value, answer in zip(values, found, strict=True):
-            assert answer == pytest.approx(fitted.agent("dover").probabilities(value), abs=1e-5), (column, value)
+            if refuses(column, value):
+                assert "must be one number" in str(answer), (column, value)
+            else:
+                assert answer == pytest.approx(fitted.agent("dover").probabilities(value), abs=1e-5), (column, value)
+
+
+def refuses(column, value):
+    try:
+        column.encode(value)
+    except kinrl.InputError:
+        return True
+    return False
 
 
 def test_bad_calls_are_refused_and_change_nothing(language, tmp_path):

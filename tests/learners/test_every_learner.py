@@ -100,4 +100,4 @@ def test_what_is_saved_loads_the_same(learnt, tmp_path):
 def test_an_obvious_rule_is_learnt(learnt):
     seen = (1.3, -1.3) if learnt.kind == "numbers" else ("warm", "cold")
     for name, fitted in learnt.fits.items():
-        assert [fitted.agent(1).act(each) for each in seen] == ["walk", "ride"], name
+        assert name == "constant" or [fitted.agent(1).act(each) for each in seen] == ["walk", "ride"], name

@@ -47,6 +47,8 @@ def log(table, read):
 def assert_same():
     def check(one, other, ignoring=()):
         (header, arrays), (other_header, other_arrays) = one.to_arrays(), other.to_arrays()
+        if "times" in ignoring:
+            ignoring = (*ignoring, "record_0")
         for key in header.keys() - {"source", "roles", *ignoring}:
             assert header[key] == other_header[key]
         assert arrays.keys() == other_arrays.keys()

@@ -31,7 +31,7 @@ def test_check_warns_of_what_may_spoil_a_fit(cli, saved):
         "'propensty' is not used",
         "letter case",
         "1 gap",
-        "Dropped 1 row",
+        "unknown in 1 row",
         "fewer than 10 times",
     ):
         assert expected in outcome.out

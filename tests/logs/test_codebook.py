@@ -49,7 +49,10 @@ def test_numbers_find_their_bins():
     numbers = [-np.inf, 12.4, 12.5, 79, 80, 412, np.nan]
     assert WALKED.encode_numbers(np.array(numbers)).tolist() == [1, 1, 2, 2, 3, 3, 4]
     assert [WALKED.encode(number) for number in numbers] == [1, 1, 2, 2, 3, 3, 4]
-    assert [WALKED.encode(text) for text in ("412", "12.5 to 80", "NA", "lots")] == [3, 2, 4, NO_NEWS]
+    assert [WALKED.encode(text) for text in ("412", "20.5", "NA")] == [3, 2, 4]
+    for text in ("lots", "25,5"):
+        with pytest.raises(InputError, match="must be one number"):
+            WALKED.encode(text)
 
 
 def test_several_columns_take_a_dict():
@@ -61,7 +64,7 @@ def test_several_columns_take_a_dict():
     with pytest.raises(InputError, match="Pass a dict"):
         BOOK.encode_step("home")
     for observation in ({"place": ["home"]}, {"walked": [1, 2]}):
-        with pytest.raises(InputError, match="one label or number"):
+        with pytest.raises(InputError, match=r"must be one (label or )?number"):
             BOOK.encode_step(observation)
 
 

@@ -30,9 +30,9 @@ def test_a_level_has_the_probability_of_its_amounts(name):
     log = read_log(doses(distribution), numeric="action")
     codebook = log.codebook
     exact = np.diff([0, *distribution.cdf(np.array(codebook.action_edges) - 1e-9), 1])
-    assert len(exact) == 5
+    assert 10 <= len(exact) <= 25
     np.testing.assert_allclose(log.episodes.propensities, exact[log.episodes.actions], atol=0.003)
-    assert [codebook.find_action(codebook.action_value(code)) for code in range(5)] == [0, 1, 2, 3, 4]
+    assert [codebook.find_action(codebook.action_value(code)) for code in range(len(exact))] == [*range(len(exact))]
     assert Log.from_arrays(*log.to_arrays()).codebook == codebook
 
 
@@ -44,9 +44,11 @@ def test_a_level_has_the_probability_of_its_amounts(name):
         stats.randint(np.arange(ROWS) % 2 * 5, np.arange(ROWS) % 2 * 5 + 20),
     ],
 )
-def test_a_logger_that_follows_a_covariate_leaves_them_to_be_estimated(logger):
+def test_a_logger_that_follows_a_covariate_gives_each_row_its_own(logger):
     log = read_log(doses(logger), numeric="action")
-    assert log.episodes.propensities is None and "levels are estimated" in log.notes[-1]
+    edges = np.array([-np.inf, *log.codebook.action_edges, np.inf]) - 1e-9
+    exact = logger.cdf(edges[log.episodes.actions + 1]) - logger.cdf(edges[log.episodes.actions])
+    assert np.median(np.abs(log.episodes.propensities / exact - 1)) < 0.06
 
 
 def test_any_number_finds_its_level(saved):

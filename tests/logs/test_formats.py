@@ -98,7 +98,7 @@ def test_a_workbook_with_a_title_and_text_among_numbers(tmp_path):
                 sheet.write_row(number, 0, cells)
     log = read_log(tmp_path / "log.xlsx", sheet="Good")
     assert log.codebook.actions == ("b", "None")
-    assert log.episodes.rewards.tolist() == [0.123456789012, 2, 3]
+    assert log.to_frame()["reward"].to_list() == [0.123456789012, None, 2, 3]
     with pytest.raises(InputError, match=r"row 4 \(row 8 of the sheet\), column 'reward': 'lots'"):
         read_log(tmp_path / "log.xlsx", sheet="Bad")
     with pytest.raises(InputError, match="--sheet"):
@@ -165,7 +165,7 @@ def test_other_encodings_need_the_flag(table, log, read, tmp_path, assert_same):
 def test_dates_as_steps(form, table, log, read, assert_same):
     stamps = pl.datetime(2023, 12, 30) + pl.duration(hours=pl.col("step") * 23)
     dated = table.reverse().with_columns(step=stamps if form is None else stamps.dt.to_string(form))
-    assert_same(replace(read(dated), dates=None), log)
+    assert_same(replace(read(dated), dates=None), log, ignoring=["record_0"])
     assert set(read(dated).dates) == {19721}
 
 

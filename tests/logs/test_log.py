@@ -64,16 +64,6 @@ def test_few_rewards_are_observed_by_value(saved):
     assert log.episodes.observations[:, 0].tolist() == [3, 1, 2]
 
 
-def test_rebinning_sees_only_the_chosen_episodes(log, table, read):
-    rebinned = log.rebinned(np.arange(11))
-    assert rebinned.codebook.columns[1] == read(table.filter(task="007")).codebook.columns[1]
-    assert rebinned.codebook != log.codebook
-    expected = rebinned.codebook.columns[1].encode_numbers(table["walked"].to_numpy())
-    np.testing.assert_array_equal(rebinned.episodes.observations[:, 1], expected)
-    unbinned = read_log(table)
-    assert unbinned.rebinned(np.arange(11)) is unbinned
-
-
 def test_recoding_matches_by_text_and_appends_actions(saved):
     log = read_log(saved("observation,action,reward 1,b,0 50,z,0 ,b,0"))
     recoded = log.recoded(Codebook(("c", "b"), (Column("seen", ("50", "7")),)))

@@ -38,8 +38,10 @@ def test_rows_come_out_as_a_plain_sort_would_give_them(rows):
         for place, (task, episode, step, known) in enumerate(rows)
     ]
     log = read_log(pl.DataFrame(records), missing_reward="drop")
-    kept = sorted((row[:3], place) for place, row in enumerate(rows) if row[3])
-    assert log.episodes.rewards.tolist() == [place for _, place in kept]
+    kept = sorted((row[:3], place) for place, row in enumerate(rows))
+    if len({key[:2] for key, _ in kept}) == len(kept):  # Only a row that is an episode of its own is dropped.
+        kept = [each for each in kept if rows[each[1]][3]]
+    assert log.to_frame()["reward"].to_list() == [place if rows[place][3] else None for _, place in kept]
     assert [log.task_names[task] for task in log.episodes.per_row(log.episodes.tasks)] == [
         f"t{key[0]}" for key, _ in kept
     ]
@@ -107,13 +109,13 @@ def test_naming_the_treatment(saved):
         assert log.codebook.default_action == 1
 
 
-def test_missing_rewards_and_actions_are_dropped_and_counted(saved):
+def test_missing_rewards_stay_unknown_and_no_episode_is_spliced(saved):
     path = saved("episode,action,reward,done 1,a,1,0 1,b,NA,0 1,,3,0 1,b,4,1 2,a,5,0 2,a,,1")
     log = read_log(path)
-    assert log.episodes.rewards.tolist() == [1, 4, 5]
-    assert log.episodes.ended.tolist() == [True, False]
-    assert log.dropped == {"missing action": 1, "missing reward": 2}
-    assert "Dropped 2 rows with a missing reward." in log.notes
+    assert log.to_frame()["reward"].to_list() == [1, None, 4, 5, None]
+    assert (log.episodes.lengths.tolist(), log.episodes.ended.tolist()) == ([2, 1, 2], [False, True, True])
+    assert log.dropped == {"missing action": 1}
+    assert any("unknown in 2 rows" in note for note in log.notes)
     zeroed = read_log(path, missing_reward="zero")
     assert zeroed.episodes.rewards.tolist() == [1, 0, 4, 5, 0]
     assert zeroed.dropped == {"missing action": 1}

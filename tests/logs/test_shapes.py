@@ -110,14 +110,15 @@ def test_truncated_records(saved):
 
 def test_a_reward_named_like_a_cost(saved):
     path = saved("episode,action,totalCost 1,a,3 2,b,4")
-    assert warns(read_log(path, reward="totalCost"), "--minimize")
+    with pytest.raises(InputError, match="--minimize"):
+        read_log(path, reward="totalCost")
     log = read_log(path, reward="totalCost", minimize=True)
     assert log.roles.minimize and log.episodes.rewards.tolist() == [3, 4] and not warns(log, "--minimize")
 
 
 def test_a_role_given_twice(cli, saved):
-    found = cli("check", saved("action,gain,loss a,1,2"), "--reward", "loss", "--reward", "gain", "--json").json
-    assert "--reward was given twice" in found["warnings"][0]
+    found = cli("check", saved("action,gain,loss a,1,2"), "--reward", "loss", "--reward", "gain")
+    assert found.status == 2 and "--reward takes one value" in found.err
 
 
 def test_patterns_and_identifiers(campaign):
@@ -145,7 +146,7 @@ def test_equal_time_stamps_keep_the_order_of_the_file(saved):
 
 def test_the_table_behind_a_log(saved, campaign):
     origin = read_log(saved("step,action,reward,Rule,code,x 2,a,1,b,007,1.5 1,b,,a,8,NA 0,b,3,,9,2")).origin
-    assert origin.rows.tolist() == [2, 0]
+    assert origin.rows.tolist() == [2, 1, 0]
     assert origin.column("rule").to_list() == ["b", "a", None]
     assert origin.frame().select("step", "code", "x").rows() == [(2, "007", 1.5), (1, "8", None), (0, "9", 2)]
     with pytest.raises(InputError, match="Did you mean 'Rule'"):
@@ -167,7 +168,9 @@ def test_a_log_survives_pickling(table, read, tmp_path, monkeypatch, assert_same
 def test_a_plain_list(log, saved):
     path = saved("task,observation,walked site2,home,5 007,,2999.5 site2,beach,")
     assert not has_decisions(path, log.roles)
-    rows = read_rows(path, log.roles, log.codebook)
+    with pytest.raises(InputError, match="no column 'available'"):
+        read_rows(path, log.roles, log.codebook)
+    rows = read_rows(path, log.roles, log.codebook, Roles(available=""))
     episodes = rows.log.episodes
     assert rows.log.codebook == log.codebook
     assert (rows.order.tolist(), rows.acted.any(), len(episodes)) == ([1, 0, 2], False, 3)
@@ -176,8 +179,10 @@ def test_a_plain_list(log, saved):
     assert np.isnan(episodes.rewards).all() and (episodes.actions == log.codebook.default_action).all()
     taskless = saved("observation,walked home,5")
     with pytest.raises(InputError, match="no column 'task'"):
-        read_rows(taskless, log.roles, log.codebook)
-    assert read_rows(taskless, log.roles, log.codebook, needs_task=False).log.task_names == ("all",)
+        read_rows(taskless, log.roles, log.codebook, Roles(available=""))
+    assert read_rows(taskless, log.roles, log.codebook, Roles(available=""), needs_task=False).log.task_names == (
+        "all",
+    )
 
 
 def test_a_list_with_earlier_rows(log, table):
@@ -213,7 +218,9 @@ def test_an_ending_at_the_last_step_is_a_horizon(lengths, ended, expected):
 def test_a_row_of_totals(campaign):
     cases = campaign.select("action", "reward")
     total = cases.select(action=pl.lit("Total"), reward=pl.col("reward").sum())
-    assert warns(read_log(pl.concat([cases, total])), "is a total") and not warns(read_log(cases), "is a total")
+    with pytest.raises(InputError, match=r"row 901.*like a total"):
+        read_log(pl.concat([cases, total]))
+    assert read_log(cases).episodes.rows == 900
 
 
 def test_decimal_commas_in_a_frame_of_text():

@@ -59,7 +59,7 @@ def test_an_error_cell_is_empty(error, tmp_path):
             sheet.write_row(number, 0, cells)
         sheet.write_formula(2, 1, "=1/0", None, error)
     log = read_log(tmp_path / "log.xlsx")
-    assert (log.episodes.rewards.tolist(), log.dropped) == ([1.25, 3], {"missing reward": 1})
+    assert log.to_frame()["reward"].to_list() == [1.25, None, 3]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
@@ -121,7 +121,7 @@ def test_value_labels_are_kept(suffix, tmp_path):
 
 def test_a_sas_transport_file(tmp_path):
     pyreadstat.write_xport(pd.DataFrame({"action": ["a", "b"], "reward": [1.5, None]}), str(tmp_path / "log.xpt"))
-    assert read_log(tmp_path / "log.xpt").episodes.rewards.tolist() == [1.5]
+    assert read_log(tmp_path / "log.xpt").to_frame()["reward"].to_list() == [1.5, None]
 
 
 def test_r_files(tmp_path):

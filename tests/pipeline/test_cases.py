@@ -86,7 +86,7 @@ def test_one_of_many_columns_gives_the_rule_also_for_combinations_never_seen():
     fitted = kinrl.fit(frame, observation="c*", propensity=0.5, independent=True, folds=0)
     assert fitted.summary["tasks"]["all"]["leaves"] == 2
     for row in rng.integers(3, size=(60, 7)).tolist():
-        assert fitted.agent().act(dict(zip(names, row, strict=True)) | {"c6": "unheard of"}) == str(int(row[0] == 1))
+        assert fitted.agent().act(dict(zip(names, row, strict=True)) | {"c6": "77"}) == str(int(row[0] == 1))
 
 
 @pytest.mark.parametrize("propensity", ["propensity", ""], ids=["logged", "estimated"])

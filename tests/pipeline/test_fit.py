@@ -41,7 +41,7 @@ def test_memorising_noise_earns_nothing_on_held_out_episodes():
     log = kinrl.read_log(frame, propensity=0.5, categorical="observation")
     fitted = kinrl.fit(log, method="mv")
     flattered = kinrl.evaluate(log, fitted)
-    assert flattered.importance.low > 0 > fitted.value.policy.low
+    assert flattered.gain == fitted.value.gain and fitted.value.policy.low < 0
     assert fitted.value.verdict == "unclear"
     assert "these very rows" in flattered.warnings[0]
 

@@ -11,6 +11,7 @@ import pytest
 from samples import contexts_frame
 
 import kinrl
+from kinrl.files import private_folder
 from kinrl.storage import folder
 from kinrl.storage.records import RECORDS
 
@@ -82,7 +83,7 @@ def test_a_failed_save_leaves_the_earlier_result_whole(saved, monkeypatch, failu
 
 
 def test_a_policy_deploys_without_its_episodes(saved):
-    (saved / "episodes.zip").unlink()
+    (private_folder(saved) / "episodes.zip").unlink()
     assert kinrl.load(saved).agent("a").act("sun") == "walk"
     with pytest.raises(kinrl.InputError, match="is gone"):
         kinrl.load(saved).update(contexts_frame(np.random.default_rng(1), {"c": [[1, 0]]}))

@@ -12,9 +12,17 @@ import pytest
 from samples import contexts_frame
 
 import kinrl
-from kinrl.files import SAVED_FILES
+from kinrl.files import private_folder
 from kinrl.report import page
 from kinrl.storage import folder, transactions
+
+SHARED = {"policy.zip", "summary.json", "report.html"}
+
+
+def copied(home, target):
+    if private_folder(home).exists():
+        shutil.copytree(private_folder(home), private_folder(target))
+    return shutil.copytree(home, target)
 
 
 def episodes_of(task):
@@ -54,9 +62,10 @@ def states_during(save, home, copies):
         if frame.f_globals.get("__package__") != "kinrl.storage":
             return None
         if frame.f_code.co_name not in ("packed", "<listcomp>", "<dictcomp>"):
-            state = tuple((path, path.is_file() and path.read_bytes()) for path in sorted(home.rglob("*")))
+            paths = sorted([*home.rglob("*"), *private_folder(home).rglob("*")])
+            state = tuple((path, path.is_file() and path.read_bytes()) for path in paths)
             if state not in seen and home.exists():
-                seen[state] = shutil.copytree(home, copies / str(len(seen)))
+                seen[state] = copied(home, copies / str(len(seen)))
         return trace
 
     earlier = sys.gettrace()
@@ -74,10 +83,10 @@ def test_a_kill_at_any_point_leaves_the_old_fit_or_the_new(fits, home, tmp_path,
         with monkeypatch.context() as patch:  # As if the folder were read-only.
             patch.setattr(folder, "recover", lambda _: None)
             task = tasks_in(state)
-        resaved = shutil.copytree(state, tmp_path / "resaved" / state.name)
+        resaved = copied(state, tmp_path / "resaved" / state.name)
         fits[0].save(resaved)
-        assert (names_in(resaved), tasks_in(resaved)) == (set(SAVED_FILES), "a")
-        assert (tasks_in(state), names_in(state)) == (task, set(SAVED_FILES))
+        assert (names_in(resaved), tasks_in(resaved)) == (SHARED, "a")
+        assert (tasks_in(state), names_in(state)) == (task, SHARED)
         assert [*json.loads((state / "summary.json").read_text())["tasks"]] == [task]
         assert (state / "report.html").read_text().endswith(task)
         found += task
@@ -91,7 +100,7 @@ def test_a_killed_first_save_leaves_no_fit_or_a_whole_one(fits, tmp_path):
             found.append(tasks_in(state))
         except kinrl.InputError as error:
             assert "has no policy.zip" in str(error) and not found
-        assert names_in(state) == (set(SAVED_FILES) if found else set())
+        assert names_in(state) == (SHARED if found else set())
     assert set(found) == {"b"}
 
 
@@ -99,9 +108,8 @@ def test_a_dead_writers_lock_is_free(fits, home):
     code = "import os, pathlib, sys; from kinrl.storage.transactions import *\n"
     code += "with transaction(pathlib.Path(sys.argv[1])) as draft: (draft / 'policy.zip').touch(); os._exit(9)"
     assert subprocess.run([sys.executable, "-c", code, home]).returncode == 9
-    (home / ".partial-0123abcd-policy.zip").touch()
     fits[1].save(home)
-    assert (tasks_in(home), names_in(home)) == ("b", set(SAVED_FILES))
+    assert (tasks_in(home), names_in(home)) == ("b", SHARED)
 
 
 def test_a_reader_leaves_a_live_writers_draft_alone(home):
@@ -152,7 +160,7 @@ def test_the_command_waits_for_another_update(cli, home, tmp_path, monkeypatch):
         second = other.submit(cli, "fit", tmp_path / "more.csv", "--from", home, "-o", home)
         assert waiting.wait(60)
         kinrl.load(home).update(episodes_of("b")).save(home)
-    assert (second.result().status, tasks_in(home), names_in(home)) == (0, "abc", set(SAVED_FILES))
+    assert (second.result().status, tasks_in(home), names_in(home)) == (0, "abc", SHARED)
 
 
 def test_a_damaged_fit_can_be_replaced(fits, home):

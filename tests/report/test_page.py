@@ -80,7 +80,7 @@ def test_the_page_the_terminal_and_the_summary_give_the_same_advice(gallery, pag
         ("confounded", "treating the 50% of cases with the most to gain brings a saving"),
         ("confounded", "the best constant rule (always “drug = true”)"),
         ("confounded", "(chosen)"),
-        ("unclear", "more decisions would confirm it"),
+        ("unclear", "decisions would confirm it"),
         ("worse", "It raises “bill” by 2.0 per decision (95% interval 1.0 to 3.0)"),
         ("full-model", "The nearest small tree On held-out decisions, the tree"),
         ("constant", "Always take “drug = true”."),

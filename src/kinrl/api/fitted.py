@@ -1,5 +1,6 @@
 """What `fit` returns and `load` reads back."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -23,12 +24,12 @@ from kinrl.policies.agent import Agent
 from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.protocol import FittedPolicy
-from kinrl.settings import Settings
 from kinrl.storage import folder
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from kinrl.api.pilots import Plan
     from kinrl.pipeline.advantages import ActionGains
 
 MAX_SIMILARITY_TASKS = 5000
@@ -37,8 +38,16 @@ MAX_SIMILARITY_TASKS = 5000
 class Fitted:
     """Groups of tasks, a policy for each, and what they are worth."""
 
-    def __init__(self, result: Result, log: Callable[[], Log], origin: Path | None = None) -> None:
-        self._result, self._read_log = result, log
+    def __init__(
+        self,
+        result: Result,
+        log: Callable[[], Log],
+        origin: Path | None = None,
+        *,
+        learners: Sequence[Any] = (),
+        built_in: bool = True,
+    ) -> None:
+        self._result, self._whole_log, self._learners, self._built_in = result, log, learners, built_in
         self._first_log, self._origin = result.facts.fingerprint, origin
         self._folders = {} if origin is None else {origin: self._first_log}
         """Each folder that this was read from or saved to, and the fingerprint of the log that it then held."""
@@ -48,7 +57,7 @@ class Fitted:
         """A pickle holds the log too, so that it outlives the folder and can go to another machine."""
         state = self.__dict__ | {"_gains": None}
         with suppress(InputError):
-            state["_read_log"] = partial(_itself, self._read_log())
+            state["_whole_log"] = partial(_itself, self._whole_log())
         return state
 
     def __repr__(self) -> str:
@@ -88,6 +97,39 @@ class Fitted:
     def discount(self) -> float:
         return self._result.settings.discount
 
+    @property
+    def version(self) -> str:
+        """Names these very policies. `kinrl act` records it with each decision."""
+        return self._result.identity or self._result.facts.fingerprint
+
+    def plan(self, min_gain: float, *, power: float = 0.8, per_week: float | None = None, split: float = 0.5) -> "Plan":
+        """Size a pilot of this policy against current practice.
+
+        Parameters
+        ----------
+        min_gain
+            The least gain worth having, in the units of `value.gain`.
+        power
+            The chance of showing such a gain, by a two-sided test at 5%.
+        per_week
+            How many units can join in a week. By default, as in the log's dates.
+        split
+            The share of units that gets the policy.
+
+        Returns
+        -------
+        Plan
+            Its `units` is the total over both arms.
+
+        Examples
+        --------
+        >>> fitted.plan(0.5, per_week=400).weeks
+        3
+        """
+        from kinrl.api.pilots import plan_of
+
+        return plan_of(self._result, self._read_log, min_gain, power, per_week, split)
+
     def similarity(self, tasks: Sequence[str] | None = None) -> Floats:
         """`[tasks, tasks]`: the posterior probability that two share a group. By default, in the log's order."""
         result = self._result
@@ -126,22 +168,55 @@ class Fitted:
         return frames.similarity_frame(everyone if names is None else names, self.similarity(names))
 
     def predict(
-        self, table: Any, *, budget: int | None = None, learn: bool = False, seed: int = 0, **roles: Any
+        self,
+        source: Any = None,
+        /,
+        *,
+        budget: int | None = None,
+        capacity: Mapping[str, int] | None = None,
+        learn: bool = False,
+        pilot: float | None = None,
+        seed: int | None = None,
+        **roles: Any,
     ) -> "pl.DataFrame":
-        """The `action`, its `propensity` and its `advantage` for each row of a frame or file, in order.
+        """Decide each row of a table.
 
-        The table needs the observation columns, and the task where tasks differ; with episodes, also the earlier rows
-        and their actions. Roles are as at the fit unless given. The advantage is the expected gain over no treatment,
-        or else over the logger. With `budget`, at most that many rows are treated: those with the most to gain. With
-        `learn`, each row gets what `agent(task, learn=True)` would do after the task's earlier rows.
+        Parameters
+        ----------
+        source
+            Anything that `read_log` reads. It needs the observation columns, and the task where tasks differ; with
+            episodes, also the earlier rows and their actions.
+        budget
+            Treat at most this many rows: those with the most to gain.
+        capacity
+            At most so many of each action, or of a lever's value. It adds to the fit's own.
+        learn
+            Give each row what `agent(task, learn=True)` would do after the task's earlier rows.
+        pilot
+            Give the policy to this share of cases and current practice to the rest, with an `arm` column.
+        seed
+            Repeat the same draws. Without it they are fresh, but for rows that have an `id`.
+        **roles
+            Where they differ from the fit's.
+
+        Returns
+        -------
+        polars.DataFrame
+            In order, each row's `action`, or a column for each lever; its `propensity`; and its `advantage`, which is
+            the expected gain over no treatment, or else over the logger.
+
+        Examples
+        --------
+        >>> fitted.predict(customers, capacity={"call": 70})
         """
+        from kinrl.api.deciding import Request
         from kinrl.api.keywords import split_keywords
         from kinrl.api.predicting import predictions
 
-        given, seed = split_keywords(self.predict, roles)[0], Settings(seed=seed).seed
-        return predictions(
-            self._result, self._read_log, self._advantages(), table, given, budget=budget, learn=learn, seed=seed
-        )
+        request = Request(budget, {**self._result.settings.capacity, **(capacity or {})}, learn, seed, pilot)
+        source = roles.pop("table", None) if source is None else source  # With a source, it names a database's table.
+        given = split_keywords(self.predict, roles)[0]
+        return predictions(self._result, self._read_log, self._advantages(), source, given, request)
 
     def policy(self, task: Any = None) -> FittedPolicy:
         """A task's policy, in the codes of `codebook`. With no task, the one for all tasks together."""
@@ -169,44 +244,117 @@ class Fitted:
     def agent(
         self,
         task: Any = None,
-        seed: int = 0,
+        seed: int | None = None,
         *,
         features: Mapping[str, Any] | None = None,
         learn: bool = False,
         floor: float | None = None,
     ) -> Agent:
-        """An agent for a task of the log. Any other task, or none, is new, and its agent finds its group as it goes.
+        """An agent, which decides one case at a time.
 
-        `features` gives a new task's values of the `task_feature` columns. With `learn`, the agent also learns how
-        its task departs from the others, by posterior sampling, and gives every open action at least `floor`.
+        Parameters
+        ----------
+        task
+            A task of the log. Any other, or none, is new, and its agent finds its group as it goes.
+        seed
+            Repeat the same draws. Without it they are fresh.
+        features
+            A new task's values of the `task_feature` columns.
+        learn, floor
+            Also learn how the task departs from the others, by posterior sampling, giving each open action at least
+            the floor.
+
+        Returns
+        -------
+        Agent
+
+        Examples
+        --------
+        >>> agent = fitted.agent("dover")
+        >>> agent.act({"use": 0.4, "fee": 20}), agent.propensity
+        ('call', 0.95)
         """
         return agent_of(self._result, text_of(task), seed, features, learn=learn, floor=floor)
 
     def update(
-        self, log: Any, *, jobs: int | None = None, progress: Callable[[str, float], None] | None = None
+        self,
+        log: Any,
+        *,
+        replace: bool = False,
+        jobs: int | None = None,
+        progress: Callable[[str, float], None] | None = None,
+        **roles: Any,
     ) -> "Fitted":
-        """Add episodes and tasks, in place. Grouping goes on from where it stood; untouched groups stay as they are."""
+        """Add episodes, tasks, actions or columns, and fit again, in place.
+
+        Parameters
+        ----------
+        log
+            Anything that `read_log` reads. Rows that the fit holds already are not counted twice.
+        replace
+            Take the new policy even if it does not beat the one in service.
+        jobs, progress
+            As for `fit`.
+        **roles
+            Where they differ from the fit's. An `observation` that it lacks is added.
+
+        Returns
+        -------
+        Fitted
+            This one. `summary["succession"]` says how the new policy fared.
+
+        Examples
+        --------
+        >>> kinrl.load("out").update("week-2.csv").save("out")
+        """
+        from kinrl.api.keywords import split_keywords
         from kinrl.api.updating import updated
 
-        self._result, both = updated(self._result, self._read_log(), log, jobs, progress)
-        self._read_log, self._gains = lambda: both, None
+        given, own = split_keywords(self.update, roles)[0], self._learners
+        self._result, both = updated(
+            self._result,
+            self._whole_log(),
+            log,
+            given,
+            own,
+            built_in=self._built_in,
+            forced=replace,
+            jobs=jobs,
+            progress=progress,
+        )
+        self._whole_log, self._gains = lambda: both, None
         return self
 
+    def rolled_back(self, version: str | None = None) -> "Fitted":
+        """The policies that this fit's folder held before, or those of a `version`. The log stays as it is now."""
+        if self._origin is None:
+            raise InputError("Earlier versions are kept beside a saved fit. Load it from its folder.")
+        earlier = folder.read_version(self._origin, version, self.version)
+        facts = dataclasses.replace(self._result.facts, shares=earlier.facts.shares)
+        return Fitted(dataclasses.replace(earlier, facts=facts, succession=None), self._whole_log, self._origin)
+
     def save(self, path: PathLike) -> None:
-        """Write the policies, a copy of the log, `summary.json` and `report.html` into a folder.
+        """Write the policies, `summary.json` and `report.html` into a folder, and a copy of the log into
+        `PATH.private`.
 
         An update is refused if someone else has saved other episodes there in the meantime.
         """
         from kinrl.report.page import render
 
         folder.check_writable(Path(path))
-        log, fingerprint = self._read_log(), self._result.facts.fingerprint
+        log, fingerprint = self._whole_log(), self._result.facts.fingerprint
         home = next((known for known in self._folders if same_file(known, Path(path))), Path(path).resolve())
         # A fit that was neither updated nor read from there builds on nothing in the folder, and simply replaces it.
         builds_on_it = fingerprint != self._first_log or home == self._origin
         expected = self._folders.get(home) if builds_on_it else None
-        folder.save(Path(path), self._result, log, render(self._result, log), expected)
+        folder.save(Path(path), self._result, log, render(self._result, self._read_log()), expected)
         self._folders[home] = fingerprint
+
+    def _read_log(self) -> Log:
+        """As much of the log as the policies know the actions, columns and tasks of."""
+        from kinrl.pipeline.refit import known_to
+
+        return known_to(self._result, self._whole_log())
 
     def _advantages(self) -> "ActionGains":
         from kinrl.pipeline.advantages import ActionGains
@@ -216,18 +364,28 @@ class Fitted:
 
     def _name(self, task: Any) -> str:
         name, known = text_of(task), self._result.task_names
-        if name not in known:
+        if name not in self._result.task_numbers:
             raise InputError(
                 f"There is no task {quoted(task)}.{suggestion(str(task), known)} The tasks are {listing(known)}."
             )
-        return str(name)
+        return known[self._result.task_numbers[str(name)]]
 
     def _group(self, task: Any) -> int:
         return -1 if task is None else int(self._result.groups_of([self._name(task)])[0])
 
 
 def load(path: PathLike) -> Fitted:
-    """Open a folder written by `kinrl fit` or `Fitted.save`."""
+    """Open a folder written by `kinrl fit` or `Fitted.save`, of this release or any earlier one.
+
+    Returns
+    -------
+    Fitted
+
+    Examples
+    --------
+    >>> kinrl.load("out").agent("dover").act(4.2)
+    'flush'
+    """
     home = Path(path).absolute()
     result = folder.read_result(Path(path))
     return Fitted(result, partial(folder.read_saved_log, home, result), home)

@@ -1,7 +1,7 @@
 """Fitting a log."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from kinrl.api.fitted import Fitted
@@ -13,7 +13,7 @@ from kinrl.kernels.processes import workers_for
 from kinrl.learners.protocol import Learner
 from kinrl.logs.recoding import widened
 from kinrl.pipeline.flow import run
-from kinrl.pipeline.preparing import with_derived_columns
+from kinrl.pipeline.preparing import default_discount, with_derived_columns
 from kinrl.pipeline.progress import Progress
 from kinrl.pipeline.results import Result
 from kinrl.settings import Method, Settings, Sharing
@@ -21,7 +21,7 @@ from kinrl.settings import Method, Settings, Sharing
 
 def fit(
     log: Any,
-    discount: float = 0.95,
+    discount: float | None = None,
     *,
     method: Method | Learner = "auto",
     sharing: Sharing = "auto",
@@ -36,11 +36,38 @@ def fit(
 ) -> Fitted:
     """Find which tasks are alike, learn a policy for each, and value the procedure on held-out episodes.
 
-    `log` is a `Log`, or anything that `read_log` reads, whose roles can then be given here. The result depends on
-    `seed`, but not on `jobs`, nor on `client`: a Dask client, or the address of a scheduler, whose workers then do the
-    learning. `progress` is called with a stage and the share done. `baseline` is one more policy to compare with,
-    given as in `evaluate`. Your own `learners` compete with those of `method`, which may itself be one.
-    The other options are the flags of `kinrl fit`; docs/reference.md lists them.
+    Parameters
+    ----------
+    log
+        A `Log`, or anything that `read_log` reads, whose roles can then be given here.
+    discount
+        What a reward one step later is worth. By default 1 where episodes end by themselves, and otherwise 0.95.
+    method, learners
+        One of kinrl's methods or a learner of your own, and more learners to compete with it.
+    sharing
+        How tasks pool their data.
+    nodes
+        Deliver a controller of at most this many nodes.
+    seed
+        The result depends on it, but not on `jobs` or `client`.
+    baseline
+        One more policy to compare with, given as in `evaluate`.
+    jobs, client
+        How many cores to use; a Dask client or the address of a scheduler.
+    progress
+        Called with a stage and the share done.
+    **options
+        The other flags of `kinrl fit`, which docs/reference.md lists.
+
+    Returns
+    -------
+    Fitted
+
+    Examples
+    --------
+    >>> fitted = kinrl.fit("campaign.csv", independent=True, observation="x*", propensity=0.5, explore=0.1)
+    >>> fitted.value.verdict
+    'better'
     """
     roles, options = split_keywords(fit, options, [each.name for each in fields(Settings)])
     built_in = not hasattr(method, "candidates")
@@ -48,12 +75,17 @@ def fit(
     if not all(hasattr(each, "candidates") for each in own):
         raise InputError("A learner needs a method `candidates`. docs/architecture.md has an example.")
     named: Any = method if built_in else "auto"
-    settings = Settings(discount=discount, method=named, sharing=sharing, nodes=nodes, seed=seed, **options)
+    settings = Settings(
+        discount=1 if discount is None else discount, method=named, sharing=sharing, nodes=nodes, seed=seed, **options
+    )
     given = read_for(log, roles)
+    if discount is None:
+        settings = replace(settings, discount=default_discount(given, settings.discount_per))
     rival = None if baseline is None else named_policy(baseline, given)
     if isinstance(rival, Result):
         # Both policies must read the same codes, so the baseline's bins are kept.
         given = given.recoded(widened(rival.codebook.exact(), given))
     given = with_derived_columns(given, settings)
     with workers_for(given.episodes.rows, jobs, wanted=client is None), connected(client):
-        return Fitted(run(given, settings, rival, progress, own=own, built_in=built_in), lambda: given)
+        result = run(given, settings, rival, progress, own=own, built_in=built_in)
+    return Fitted(result, lambda: given, learners=own, built_in=built_in)

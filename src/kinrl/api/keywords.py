@@ -5,15 +5,11 @@ from dataclasses import fields, replace
 from inspect import signature
 from typing import Any
 
-from kinrl.errors import InputError
+from kinrl.errors import InputError, UnknownKeywordError
 from kinrl.logs.labels import listing, quoted, suggestion
 from kinrl.logs.log import Log
 from kinrl.logs.reading import read_with
 from kinrl.logs.roles import Roles
-
-
-class UnknownKeywordError(InputError, TypeError):
-    """A `TypeError` too, as Python's own would be."""
 
 
 def split_keywords(

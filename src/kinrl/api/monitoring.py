@@ -18,7 +18,7 @@ from kinrl.pipeline.outlook import adapting_tasks, replayed
 from kinrl.pipeline.results import Result
 
 _TOLD, _TASKS = 3, 20
-_NO_EPISODES = "The fit's episodes.zip cannot be read, so this log's columns were not compared with those fitted."
+_NO_EPISODES = "The fit's copy of its log cannot be read, so this log's columns were not compared with those fitted."
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +40,23 @@ class MonitoredValue(Value):
         }
 
 
+@dataclass(frozen=True)
+class Changes:
+    drift: tuple[Drift, ...] = ()
+    new_tasks: tuple[str, ...] = ()
+    new_actions: tuple[str, ...] = ()
+    adherence: Adherence | None = None
+    warnings: tuple[str, ...] = ()
+
+
 def monitored(value: Value, fitted: Fitted, log: Log, seed: int) -> MonitoredValue:
+    found = changes_in(fitted, log, seed)
+    kept: dict[str, Any] = {each.name: getattr(value, each.name) for each in fields(Value)}
+    kept |= vars(found) | {"warnings": (*value.warnings, *found.warnings)}
+    return MonitoredValue(**kept)
+
+
+def changes_in(fitted: Fitted, log: Log, seed: int) -> Changes:
     result, rng = fitted._result, np.random.default_rng(seed)
     numbers, new = result.numbers_of(log.task_names), drift.sampled(log, rng)
     # Without a task column, the one task has no name of its own.
@@ -80,15 +96,7 @@ def monitored(value: Value, fitted: Fitted, log: Log, seed: int) -> MonitoredVal
             f"{counted(adherence.decisions, 'decision')} differ from its choice{own}. If it was meant to be in "
             "charge, check the deployment."
         )
-    kept: dict[str, Any] = {each.name: getattr(value, each.name) for each in fields(Value)}
-    kept["warnings"] = (*value.warnings, *warnings)
-    return MonitoredValue(
-        **kept,
-        drift=tuple(found),
-        new_tasks=new_tasks,
-        new_actions=new_actions,
-        adherence=adherence,
-    )
+    return Changes(tuple(found), new_tasks, new_actions, adherence, tuple(warnings))
 
 
 def _actions(old: Log, new: Log) -> Binned:

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from kinrl.api.fitted import Fitted, load
+from kinrl.api.hindsight import refuse_hindsight, refuse_peeking
 from kinrl.arrays import Floats, one_hot
 from kinrl.errors import InputError
-from kinrl.logs.labels import listing, quoted, text_of
+from kinrl.logs import amounts
+from kinrl.logs.labels import as_number, listing, quoted, text_of
 from kinrl.logs.log import Log
 from kinrl.pipeline.targets import ALWAYS, ByRow, Named
 
@@ -41,15 +43,46 @@ def named_policy(policy: Any, log: Log) -> Named:
         return fitted._result
     if callable(policy):
         table = log.origin.frame() if log.origin else log.to_frame()
-        return ByRow(_probabilities(policy(table), len(table), log, "The policy's function"))
+        found = _by_row(policy(table), len(table), log, "The policy's function")
+        if not log.roles.allow_leaks:
+            refuse_peeking(
+                lambda changed: _by_row(policy(changed), len(table), log, "The policy's function").probabilities,
+                table,
+                found.probabilities,
+                log,
+            )
+        return found
     if policy.startswith(COLUMN):
         if log.origin is None:
             raise InputError(f"{policy} needs the table itself, which this log no longer has. Read the file again.")
         column = log.origin.column(policy.removeprefix(COLUMN))
-        return ByRow(_probabilities(column, len(column), log, f"The column {quoted(column.name)}"))
+        return _by_row(column, len(column), log, f"The column {quoted(column.name)}")
     if policy.startswith(ALWAYS):
-        log.codebook.action_code(policy.removeprefix(ALWAYS))
+        label = policy.removeprefix(ALWAYS)
+        chances = one_hot(np.full(log.episodes.rows, log.codebook.action_code(label)), len(log.codebook.actions))
+        if untried := _untried(np.full(log.episodes.rows, label, object), log):
+            return ByRow(chances, untried)
     return str(policy)
+
+
+def _by_row(given: Any, rows: int, log: Log, source: str) -> ByRow:
+    chances, untried = _probabilities(given, rows, log, source), 0.0
+    if log.codebook.action_edges is not None and not isinstance(given, Mapping) and np.ndim(given) < 2:
+        labels = np.broadcast_to(np.asarray(given.to_list() if isinstance(given, pl.Series) else given, object), rows)
+        untried = _untried(labels[log.origin.rows] if log.origin else labels, log)
+    if not log.roles.allow_leaks:
+        refuse_hindsight(chances, log, source)
+    return ByRow(chances, untried)
+
+
+def _untried(labels: np.ndarray, log: Log) -> float:
+    """The share of free rows whose amount is unlike any that was logged."""
+    if log.codebook.action_edges is None:
+        return 0.0
+    numbers = {label: as_number(label) for label in set(labels.tolist())}
+    logged = np.array(log.codebook.actions, float)[log.episodes.actions] if log.amounts is None else log.amounts
+    tried = amounts.were_tried(np.array([numbers.get(label) for label in labels.tolist()], float), logged)
+    return float((~tried & log.episodes.available).mean())
 
 
 def _probabilities(given: Any, rows: int, log: Log, source: str) -> Floats:

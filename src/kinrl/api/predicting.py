@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from kinrl.api.deciding import check_budget, decision_columns, drawn, rationed
-from kinrl.arrays import Floats, Ints
+from kinrl.api.deciding import Request, decided, decision_columns
+from kinrl.arrays import Ints
 from kinrl.errors import InputError
 from kinrl.logs.log import Log
 from kinrl.logs.pending import Rows, read_rows
@@ -25,12 +24,9 @@ def predictions(
     advantages: ActionGains,
     table: Any,
     roles: Roles,
-    *,
-    budget: int | None,
-    learn: bool,
-    seed: int,
+    request: Request,
 ) -> pl.DataFrame:
-    trained = result.trained
+    trained, learn = result.trained, request.learn
     if isinstance(table, Log):
         raise InputError("predict takes the table itself, as a frame or a path, and not a Log.")
     if getattr(table, "shape", ())[:1] == (0,):  # A day's list may be empty.
@@ -39,7 +35,6 @@ def predictions(
     personal = trained.partition.count > 1 or bool(trained.traits and trained.traits.traits)
     given = read_rows(table, result.roles, result.codebook, roles, needs_task=personal or learn)
     log, episodes = given.log, given.log.episodes
-    check_budget(budget, log)
     _refuse_lost_actions(result, given)
     # A person's row of a trial has become a row for each stage, of which the last is to be decided.
     rows = np.zeros(given.order.max() + 1, np.int64)
@@ -53,25 +48,13 @@ def predictions(
         gains = advantages.of(log, outlook)[rows]
     except InputError:
         # Only policy.zip was deployed, and this policy has no Q of its own. It can still act.
-        if budget is not None:
+        if request.is_rationed:
             raise
         gains = np.full(chances.shape, np.nan)
-    uniforms = _uniforms(log, chances, seed)
-    if budget is None:
-        actions, propensities = drawn(chances, uniforms)
-    else:
-        actions, propensities = rationed(chances, uniforms, gains, log, rows, budget, seed)
-    return pl.DataFrame(decision_columns(log.codebook, actions, propensities, gains))
-
-
-def _uniforms(log: Log, chances: Floats, seed: int) -> Floats:
-    """The same table gives the same answer, while tomorrow's gets fresh draws under the same seed."""
-    if (chances.max(axis=1) == 1).all():
-        return np.zeros(len(chances))
-    episodes, digest = log.episodes, blake2b(repr(log.task_names).encode(), digest_size=8)
-    for array in (episodes.observations, episodes.actions, log.times, *episodes.numbers.values()):
-        digest.update(np.ascontiguousarray(array).tobytes())
-    return np.random.default_rng([seed, int.from_bytes(digest.digest())]).random(len(chances))
+    # Earlier rows of an episode are its history. So is a last row with an action, where others still wait for theirs.
+    now = np.isin(rows, episodes.lasts)
+    now &= ~given.acted[rows] if (now & ~given.acted[rows]).any() else True
+    return pl.DataFrame(decided(result, log, rows, now, chances, gains, request))
 
 
 def _refuse_lost_actions(result: Result, given: Rows) -> None:

@@ -20,7 +20,11 @@ def evaluate(
     policy: Annotated[str, option("The policy to value.", metavar="DIR|uniform|always=ACTION|column=COL")],
     roles: Roles,
     discount: Annotated[
-        float | None, option("What a reward one step later is worth.", show_default="the policy's, or 0.95")
+        float | None, option("What a reward one step later is worth.", show_default="the policy's, or as for a fit")
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        option("Compare with this policy, and not with the logger.", metavar="DIR|uniform|always=ACTION|column=COL"),
     ] = None,
     horizon: Horizon = None,
     lags: Lags = None,
@@ -41,7 +45,15 @@ def evaluate(
         named: Any = policy if is_rule(policy) else kinrl.load(policy)
         read = log_for(log, named._result if isinstance(named, Fitted) else None, roles)
         value = kinrl.evaluate(
-            read, named, discount=discount, horizon=horizon, lags=lags or 0, anytime=anytime, seed=seed, jobs=jobs
+            read,
+            named,
+            baseline=baseline,
+            discount=discount,
+            horizon=horizon,
+            lags=lags or 0,
+            anytime=anytime,
+            seed=seed,
+            jobs=jobs,
         )
     if as_json:
         print_json(value.to_json(estimators=True) | {"notes": list(read.notes)})
@@ -53,7 +65,7 @@ def evaluate(
     say(
         "\n".join(
             [
-                *value_lines(value, read.roles),
+                *value_lines(value, read.roles, "the baseline" if baseline else None),
                 estimators,
                 *read.notes,
                 *(f"Warning: {text}" for text in (*read.warnings, *value.warnings)),

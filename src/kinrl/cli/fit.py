@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kinrl.cli.options import VALUE_PANEL, AsJson, Horizon, Jobs, Lags, Output, Seed, option
+from kinrl.cli.options import VALUE_PANEL, AsJson, Capacity, Horizon, Jobs, Lags, Output, Seed, option, pairs
 from kinrl.cli.output import note, progress_bar
 from kinrl.cli.roles import LogPath, with_roles
 from kinrl.cli.telling import tell_fit
@@ -26,7 +26,10 @@ Posterior = StrEnum("Posterior", "mean mode ensemble")
 
 
 _POLICY, _PAPER = "The policy", "The paper's methods"
-Discount = Annotated[float | None, option("What a reward one step later is worth.", show_default="0.95")]
+Discount = Annotated[
+    float | None,
+    option("What a reward one step later is worth.", show_default="1 where episodes end by themselves, or 0.95"),
+]
 
 
 @app.command()
@@ -36,6 +39,9 @@ def fit(
     output: Output,
     roles: Roles,
     discount: Discount = None,
+    discount_per: Annotated[
+        str | None, option("Apply the discount for each such stretch of time, and not each row.", metavar="30d")
+    ] = None,
     method: Annotated[Method | None, option("How to learn a policy.", show_default="auto")] = None,
     sharing: Annotated[Sharing | None, option("How tasks share data.", show_default="auto")] = None,
     nodes: Annotated[int | None, option("Give a controller of at most this many nodes.")] = None,
@@ -43,6 +49,10 @@ def fit(
     earlier: Annotated[
         Path | None, option("Add the log to the fit in this folder.", None, "--from", metavar="DIR")
     ] = None,
+    replace: Annotated[
+        bool, option("With --from: take the new policy even if it does not beat the one in service.", None, "--replace")
+    ] = False,
+    capacity: Capacity = None,
     explore: Annotated[
         float | None, option("Act at random this often, so that the next log can be valued.", _POLICY, metavar="P")
     ] = None,
@@ -119,21 +129,28 @@ def fit(
         for name, value in flags.items()
         if name in Settings.__annotations__
     }
-    options |= {name: _pairs(name, options[name]) for name in ("cost", "max_rate") if name in options}
+    options |= {name: pairs(name, options[name]) for name in ("cost", "max_rate", "capacity") if name in options}
     Settings(**options)
     options |= {} if baseline is None else {"baseline": baseline}
     # The workers start first, so that they load their libraries while this process loads its own.
     with workers(jobs, wanted=scheduler is None):
-        fitted = _fitted(log, roles, output, earlier, scheduler, options)
+        fitted = _fitted(log, roles, output, earlier, scheduler, options, replace=replace)
     tell_fit(fitted, output, as_json)
 
 
 def _fitted(
-    log: Any, roles: Roles, output: Path, earlier: Path | None, scheduler: str | None, options: dict[str, Any]
+    log: Any,
+    roles: Roles,
+    output: Path,
+    earlier: Path | None,
+    scheduler: str | None,
+    options: dict[str, Any],
+    *,
+    replace: bool,
 ) -> "Fitted":
     import kinrl
     from kinrl.kernels.cluster import connected
-    from kinrl.logs.reading import read_more, read_with
+    from kinrl.logs.reading import read_with
     from kinrl.storage.folder import check_writable
     from kinrl.storage.transactions import locked
 
@@ -147,21 +164,10 @@ def _fitted(
         else:
             fitted = kinrl.load(earlier)
             _refuse_changes(fitted, options)
-            fitted.update(read_more(log, fitted._result.roles, fitted.codebook.exact(), roles), progress=progress)
+            fitted.update(log, replace=replace, progress=progress, **roles.to_json())
         progress("Writing the report", 1)
         fitted.save(output)
     return fitted
-
-
-def _pairs(name: str, texts: list[str]) -> dict[str, float]:
-    pairs = {}
-    for text in texts:
-        label, _, number = text.rpartition("=")
-        try:
-            pairs[label] = float(number if label else "")
-        except ValueError:
-            raise InputError(f"--{name.replace('_', '-')} takes ACTION=NUMBER, not {text!r}.") from None
-    return pairs
 
 
 def _refuse_changes(fitted: "Fitted", options: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kinrl.cli import act, aspects, check, demo, evaluate, export, fit, reproduce, transfer, worlds
+from kinrl.cli import act, aspects, check, demo, evaluate, export, fit, pilots, reproduce, transfer, worlds
 from kinrl.cli.output import escape_unwritable, note
 from kinrl.errors import InputError
 from kinrl.garbage import collect_seldom
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (fit, evaluate, demo, check, act, export, worlds, reproduce):
+for commands in (fit, evaluate, demo, check, act, export, pilots, worlds, reproduce):
     app.add_typer(commands.app)
 app.add_typer(transfer.app, name="transfer")
 app.add_typer(aspects.app, name="aspects")

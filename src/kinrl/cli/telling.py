@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kinrl.cli.output import print_json, say
+from kinrl.files import private_folder
 
 if TYPE_CHECKING:
     from kinrl.api.fitted import Fitted
@@ -27,17 +28,20 @@ def tell_fit(fitted: "Fitted", output: Path, as_json: bool) -> None:
         parts += [_effects(result, result.evaluation, log), _evidence(result, result.evaluation)]
     parts.append([f"Warning: {text}" for text in warnings_of(result)])
     parts.append([f"Wrote {output}. Open {output / 'report.html'}."])
+    parts[-1].append(
+        f"A copy of the log is in {private_folder(output, resolved=False)}, which only you can read. Do not pass it on."
+    )
     say("\n\n".join("\n".join(lines) for lines in parts if lines))
 
 
-def value_lines(value: "Value", roles: "Roles | None" = None) -> list[str]:
+def value_lines(value: "Value", roles: "Roles | None" = None, rival: str | None = None) -> list[str]:
     from kinrl.pipeline.words import value as words
     from kinrl.pipeline.words.vocabulary import Vocabulary
 
     terms = Vocabulary.of_value(value, roles)
-    return _headed(
-        words.verdict_sentence(value, terms=terms), words.outlook(value, terms), *words.evidence_sentences(value, terms)
-    )
+    rival = rival or words.PRACTICE
+    levels, checks = words.levels_sentence(value, terms, rival), words.evidence_sentences(value, terms)[1:]
+    return _headed(words.verdict_sentence(value, rival, terms), words.outlook(value, terms), levels, *checks)
 
 
 def _read(result: "Result") -> list[str]:
@@ -51,13 +55,14 @@ def _read(result: "Result") -> list[str]:
 
 def _advice(result: "Result") -> list[str]:
     from kinrl.pipeline.words.advice import advice_for
+    from kinrl.pipeline.words.limits import limit_sentences
     from kinrl.pipeline.words.value import verdict_sentence
     from kinrl.pipeline.words.vocabulary import Vocabulary
 
     terms = Vocabulary.of(result)
     advice = advice_for(result, terms)
     verdict = verdict_sentence(result.evaluation.value, terms=terms) if result.evaluation else ""
-    return _headed(f"{advice.title}.", verdict, advice.reason)
+    return _headed(f"{advice.title}.", verdict, advice.reason, *limit_sentences(result, terms))
 
 
 def _policies(result: "Result", log: "Log") -> list[str]:

@@ -23,7 +23,7 @@ from kinrl.evaluation.inference import (
 from kinrl.evaluation.overlap import LEAST_SUPPORT, Overlap
 from kinrl.evaluation.replay import Replay
 from kinrl.evaluation.value import Value, robustness_value
-from kinrl.evaluation.weights import are_degenerate, effective_sample_size
+from kinrl.evaluation.weights import are_degenerate, discounted, effective_sample_size
 from kinrl.intervals import Interval
 from kinrl.logs.misfit import Misfit, propensity_misfit
 
@@ -32,6 +32,10 @@ _ROUNDING = 1e-6
 _DISAGREE = (
     "The estimators disagree on whether the policy gains or loses ({}), so the verdict is unclear however many "
     "episodes there are. A pilot with --explore would settle it."
+)
+_BOUNDED = (
+    "Rewards are unknown more often under some actions than under others, and those that are missing may be the best "
+    "or the worst. The intervals reach to Lee's bounds for that."
 )
 
 
@@ -48,12 +52,16 @@ class Assessment:
                 self._scores[estimator.name] = self._scores_by(estimator)
         return {each.name: scores for each in own if (scores := self._scores[each.name]) is not None}
 
-    def value(self, tasks: Ints | None = None, against: "Assessment | None" = None) -> Value:
-        """Over some tasks or all. The gains are over the logger, or over another policy, which is then `logger`."""
+    def value(
+        self, tasks: Ints | None = None, against: "Assessment | None" = None, among: Bools | None = None
+    ) -> Value:
+        """Over some tasks or units, or all. Gains are over the logger, or another policy, which is then `logger`."""
         question, both = self.question, [self, *([against] if against else [])]
         chosen = (self.replay.counted > 0) & (True if tasks is None else np.isin(question.units.tasks, tasks))
+        chosen = chosen if among is None or not (chosen & among).any() else chosen & among
         episodes, rows = np.unique(question.owners[chosen]), int(question.units.lengths[chosen].sum())
-        weights = [each.replay.weighted.final_weights[episodes] for each in both]
+        cases = question.log.episodes.episode_weights[episodes]
+        weights = [each.replay.weighted.final_weights[episodes] * cases / cases.mean() for each in both]
         degenerate, few = any(map(are_degenerate, weights)), len(episodes) < LEAST_CLUSTERS
         basis: Basis = "model" if degenerate and rows >= _LEAST_MODEL_ROWS and len(question.recorded) > 1 else "weights"
         by_episode = replace(inference_for(question, chosen, question.owners), anytime=self.anytime)
@@ -74,6 +82,8 @@ class Assessment:
         if steady and not against:
             policy = gain.moved_to(logger.estimate + gain.estimate)
         policy, logger, gain = self._possible(policy, logger, gain)
+        bias, decision_bias = self._attrition(chosen, against)
+        policy, gain = policy.extended(*bias), gain.extended(*bias)
 
         decisions = (
             self._decisions.within(chosen) - against._decisions.within(chosen)
@@ -85,15 +95,15 @@ class Assessment:
             gain
             if one_step
             else self._rounded(
-                replace(by_block, tail=tail, skew=self._decision_skew).interval(
-                    [decisions], instability=self._decision_instability(chosen)
-                )
+                replace(by_block, tail=tail, skew=self._decision_skew)
+                .interval([decisions], instability=self._decision_instability(chosen))
+                .extended(*decision_bias)
             )
         )
         by_task = replace(
             inference, clusters=Clusters.of_tasks(question.units.tasks[chosen]), tail=tail, least=_LEAST_TASKS
         )
-        similar = by_task.interval([*gains.values()], instability=unstable).moved_to(gain.estimate)
+        similar = by_task.interval([*gains.values()], instability=unstable).moved_to(gain.estimate).extended(*bias)
 
         misfit, overlaps = self._misfit, [each.overlap for each in both]
         unfounded = bool(misfit and misfit.fatal) or any(each.untried for each in overlaps)
@@ -102,7 +112,7 @@ class Assessment:
         unfounded |= min(each.visited for each in overlaps) < LEAST_SUPPORT
         if unfounded or (degenerate and basis == "weights"):
             policy, gain = Interval(policy.estimate), Interval(gain.estimate)
-        warnings = [*([misfit.warning] if misfit else []), *self.overlap.warnings]
+        warnings = [*([misfit.warning] if misfit else []), *self.overlap.warnings, *[_BOUNDED] * any(bias)]
         if (
             gain.low is not None
             and min(signs := [each.estimate for each in gains.values()]) < 0 < max(signs)
@@ -118,7 +128,7 @@ class Assessment:
         for name, scores in (self.scores(None) | self.scores("weights") | own).items():
             found = (inference if name in own else by_episode).interval([scores.within(chosen)])
             limitless = unfounded or (are_degenerate(weights[0]) and not (basis == "model" and name in own))
-            shown[name] = Interval(found.estimate) if limitless else found
+            shown[name] = self._within_rewards(Interval(found.estimate) if limitless else found.extended(*bias))
         return Value(
             policy=policy,
             logger=logger,
@@ -131,15 +141,32 @@ class Assessment:
             lags=question.lags,
             importance=shown.pop("importance"),
             self_normalized=shown.pop("self_normalized"),
-            doubly_robust=self._within_rewards(shown.pop("doubly_robust")),
+            doubly_robust=shown.pop("doubly_robust"),
             warnings=tuple(warnings),
             others=shown,
             disagreement=disagreement([*gains.values()]),
             support=min(self.overlap.logged, self.overlap.visited),
-            similar_tasks=similar if similar.low is not None and gain.low is not None else None,
+            similar_tasks=similar if None not in (similar.low, gain.low) and question.units.clusters is None else None,
             sensitivity=None if question.tried is None else robustness_value(gain, rows),
             balance=question.balance if tasks is None and against is None else (),
             anytime=self.anytime,
+        )
+
+    def _attrition(self, chosen: Bools, against: "Assessment | None") -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """How far below and above its estimate unknown rewards may put the gain: for an episode, and a decision."""
+        question = self.question
+        if question.attrition is None:
+            return (0.0, 0.0), (0.0, 0.0)
+        episodes, excess = (
+            question.log.episodes,
+            self.replay.rows.ratios - (against.replay.rows.ratios if against else 1),
+        )
+        counted = question.units.per_row(chosen) * episodes.row_weights
+        sides = [each * counted for each in question.attrition.of_gain(excess)]
+        count = (counted / episodes.per_row(episodes.lengths)).sum()
+        return (
+            tuple(float(discounted(episodes, each, question.discounts).sum() / count) for each in sides),
+            tuple(float(each.sum() / counted.sum()) for each in sides),
         )
 
     def _scores_by(self, estimator: Estimator) -> Scores | None:
@@ -169,7 +196,8 @@ class Assessment:
     def _decisions(self) -> Scores:
         units, counted, rows = self.question.units, self.replay.counted, self.replay.rows
         weights = units.per_episode(rows.ratios - 1).astype(float) / units.lengths
-        return Scores(units.per_episode(rows.gains).astype(float) * counted, units.lengths * counted, weights * counted)
+        totals = units.per_episode(rows.gains).astype(float)
+        return self.question.weighted(Scores(totals * counted, units.lengths * counted, weights * counted))
 
     @lazy
     def _decision_skew(self) -> float:
@@ -203,11 +231,12 @@ class Assessment:
 
     def _within_rewards(self, value: Interval) -> Interval:
         """Weights and regressions can stray outside what any run of the logged rewards would earn."""
-        episodes, discounts = self.question.log.episodes, self.question.discounts
+        question = self.question
+        episodes, discounts = question.log.episodes, question.discounts
+        earlier = question.extremes or (episodes.rewards.min(), episodes.rewards.max()) * 2
         shortest = 1 if episodes.ended.any() else episodes.lengths.min()
-        extremes = np.outer(
-            [episodes.rewards.min(), episodes.rewards.max()], [discounts[:shortest].sum(), discounts.sum()]
-        )
+        before = (discounts.cumsum() - discounts)[shortest - 1 :]
+        extremes = np.outer(earlier[:2], before) + np.outer(earlier[2:], discounts[shortest - 1 :])
         estimate = float(np.clip(value.estimate, extremes.min(), extremes.max()))
         if value.low is None or value.high is None:
             return Interval(estimate)
@@ -231,13 +260,14 @@ def logger_scores(question: Question, *, steady: bool = False) -> Scores:
         earned = question.recorded.sum() * units.per_episode(episodes.rewards) / units.lengths
     else:
         earned = question.returns[question.owners]
-    return Scores(earned * shares, shares, np.ones(len(units)))
+    return question.weighted(Scores(earned * shares, shares, np.ones(len(units))))
 
 
 def inference_for(question: Question, chosen: Bools, clusters: Ints, among: Ints | slice = slice(None)) -> Inference:
-    """For the tasks in the log, over the chosen units, which `clusters` puts into independent sets.
+    """For the tasks in the log, over the chosen units, which are independent by the log's clusters or by these.
 
     `among` is the units that `chosen`, `clusters` and the scores have entries for.
     """
-    tasks = question.units.tasks[among]
+    tasks, named = question.units.tasks[among], question.units.clusters
+    clusters = clusters if named is None else named[among]
     return Inference(Clusters.within(clusters[chosen], tasks[chosen]), np.flatnonzero(chosen), question.skew)

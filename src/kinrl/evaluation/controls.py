@@ -25,7 +25,11 @@ def residuals_of(log: Log, values: Floats, used: Bools) -> Floats:
     offsets = log.episodes.chopped(max(5, len(values) // _BLOCKS)).offsets
     rows = np.arange(0, len(values), -(-len(values) // _FIT_ROWS))
     rows = rows[used[rows]]
-    sides = (offsets.searchsorted(rows, side="right") - 1) % 2
+    clusters = log.episodes.clusters
+    offsets, halves = (
+        (offsets, np.arange(len(offsets)) % 2) if clusters is None else (log.episodes.offsets, clusters % 2)
+    )
+    sides = halves[offsets.searchsorted(rows, side="right") - 1]
     if not (log.controls or log.codebook.columns) or len(rows) < _BLOCKS or sides.min() == sides.max():
         return values
     log = replace(log, moderators={}, task_features={}, dates=None, origin=None)
@@ -45,7 +49,7 @@ def residuals_of(log: Log, values: Floats, used: Bools) -> Floats:
     def fill(span: slice) -> None:
         own = np.arange(span.start, span.stop)
         guesses = unit * model.scores(covariates.of(single_rows(log, own)))
-        residuals[span] = values[span] - guesses[own - span.start, (offsets.searchsorted(own, side="right") - 1) % 2]
+        residuals[span] = values[span] - guesses[own - span.start, halves[offsets.searchsorted(own, side="right") - 1]]
         spill.hand_back_pages()
 
     parallel_map(fill, spill.spans(len(values), _FIT_ROWS))

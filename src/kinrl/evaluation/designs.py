@@ -74,7 +74,7 @@ class FeatureRegressors:
             _SIGMOIDS,
             most=max(_most_unknowns(len(rows), count) // count, 2) if critic else None,
         )
-        model = SmoothQ(self.basis, blocks, features, rows, moves, count)
+        model = SmoothQ(self.basis, blocks, features, rows, moves, count, weights=episodes.case_weights)
         untuned, targets = model.ridge.penalties, outcomes(scaled, lags)
         model.tune(targets, 4)
         self.outcome, self.unit = trimmed(Smooth(self.basis, weights := model.fit(targets))), unit

@@ -7,10 +7,11 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints
 from kinrl.caching import lazy
+from kinrl.evaluation.attrition import Attrition
 from kinrl.evaluation.critic import Design
 from kinrl.evaluation.designs import BeliefRegressors, FeatureRegressors
 from kinrl.evaluation.excursions import decision_blocks
-from kinrl.evaluation.inference import skew_of
+from kinrl.evaluation.inference import Scores, skew_of
 from kinrl.evaluation.value import Balance
 from kinrl.evaluation.weights import discounted, discounts_for, recorded_share
 from kinrl.logs.episodes import Episodes
@@ -51,11 +52,24 @@ class Question:
     tried: Bools | None = None
     """`[rows, actions]`: where propensities were estimated, the actions that the logger might have taken."""
     balance: tuple[Balance, ...] = ()
+    level: float = 0.0
+    """Taken off every reward, since float32 would lose small effects beside a large mean."""
+    extremes: tuple[float, float, float, float] | None = None
+    """The least and greatest reward that were seen: before an episode's end, and at it."""
+    attrition: Attrition | None = None
 
     def select(self, chosen: Ints) -> "Question":
         """The same question of some episodes."""
-        tried = None if self.tried is None else self.tried[self.log.episodes.rows_of(chosen)]
-        return replace(self, log=self.log.select(chosen), tried=tried)
+        rows = self.log.episodes.rows_of(chosen)
+        tried, attrition = None if self.tried is None else self.tried[rows], self.attrition and self.attrition[rows]
+        return replace(self, log=self.log.select(chosen), tried=tried, attrition=attrition)
+
+    def weighted(self, scores: Scores) -> Scores:
+        """With each unit counting for as many cases as it stands for."""
+        if "weight" not in self.units.record:
+            return scores
+        weights = self.units.episode_weights
+        return Scores(scores.totals * weights, scores.sizes * weights, scores.weights * weights)
 
     @lazy
     def units(self) -> Episodes:
@@ -74,7 +88,7 @@ class Question:
 
     @lazy
     def skew(self) -> float:
-        return skew_of(self.returns)
+        return skew_of(self.returns, rare=not self.level)
 
     @lazy
     def discounts(self) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import log, sqrt
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -81,6 +80,7 @@ class Clusters:
         clusters = numbered(clusters)
         strata = np.zeros(clusters.max() + 1, int)
         strata[clusters] = tasks
+        strata *= bool((strata[clusters] == tasks).all())  # A cluster may span tasks.
         lone = np.bincount(strata)[strata] == 1
         return cls(clusters, numbered(np.where(lone, strata[~lone][0] if lone.sum() == 1 < len(lone) else -1, strata)))
 
@@ -160,12 +160,18 @@ class Inference:
 
     @property
     def _tail(self) -> float:
-        """For any time, that of the asymptotic confidence sequence of Waudby-Smith and others (2024)."""
-        if not self.anytime:
-            return self.tail
-        alpha = 2 * self.tail
-        mass = len(self.clusters) * (-2 * log(alpha) + log(1 - 2 * log(alpha))) / _TIGHTEST_AT
-        return float(ndtr(-min(sqrt((mass + 1) / mass * log((mass + 1) / alpha**2)), 8)))
+        return anytime_tail(self.tail, len(self.clusters)) if self.anytime else self.tail
+
+
+def anytime_errors(alpha: Floats | float, count: Floats | float) -> Floats:
+    """How many standard errors wide the asymptotic confidence sequence of Waudby-Smith and others (2024) is."""
+    mass = np.asarray(count) * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / _TIGHTEST_AT
+    return np.sqrt((mass + 1) / mass * np.log((mass + 1) / np.square(alpha)))
+
+
+def anytime_tail(tail: float, count: int) -> float:
+    """The tail of a fixed interval that is as wide."""
+    return float(ndtr(-min(float(anytime_errors(2 * tail, count)), 8)))
 
 
 def disagreement(scores: Sequence[Scores]) -> float:
@@ -174,10 +180,10 @@ def disagreement(scores: Sequence[Scores]) -> float:
     return float(scale * (estimates / scale).std())
 
 
-def skew_of(rewards: Floats) -> float:
-    """With no reward but 0, it is that of a rare event."""
+def skew_of(rewards: Floats, *, rare: bool = True) -> float:
+    """With no reward but 0, it is that of a `rare` event."""
     centred = rewards - rewards.mean()
     if not (scale := np.abs(centred).max()):
-        return float(not rewards.any())
+        return float(rare and not rewards.any())
     centred /= scale
     return float(scale * (centred**3).sum() / (centred @ centred))

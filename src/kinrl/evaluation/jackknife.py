@@ -32,6 +32,8 @@ class Jackknife:
         blocks = decision_blocks(episodes)
         by_person = len(np.unique(blocks.tasks)) >= _MANY_PEOPLE
         units = Clusters.of_tasks(blocks.tasks) if by_person else Clusters.within(np.arange(len(blocks)), blocks.tasks)
+        if blocks.clusters is not None:
+            units = Clusters.of_tasks(blocks.clusters)
         # Bundles of independent units are independent too, and bound the size of every table.
         most = min(_MOST_UNITS, _MOST_CELLS // episodes.action_count) // (units.strata.max() + 1)
         strata = units.strata[units.clusters]

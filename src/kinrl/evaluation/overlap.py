@@ -25,7 +25,7 @@ class Overlap:
     def of(cls, replay: Replay) -> "Overlap":
         question = replay.question
         episodes, labels = question.log.episodes, np.array(question.log.codebook.actions)
-        shares, weights, uses = [], [], np.zeros(len(labels))
+        shares, weights, cases, uses = [], [], [], np.zeros(len(labels))
         for each in replay.parts:
             rows, chances = each.part.held & each.episodes.available, each.chances[:, :-1]
             # A ratio averages the share of the policy's probability that lies on actions the logger could have taken.
@@ -35,12 +35,13 @@ class Overlap:
                 ]
             )
             weights.append(visit_weights(each.episodes, chances, _WINDOW)[rows])
+            cases.append(each.episodes.row_weights[rows])
             uses += chances[rows].sum(axis=0)
         share, visits = np.concatenate(shares), np.concatenate(weights)
         never = (np.bincount(episodes.moves, minlength=len(labels) + 1)[:-1] == 0) & (uses > _UNTRIED * uses.sum())
         most = 1 - uses[never].sum() / (uses.sum() or 1)
         logged, visited = (
-            float(min(_mean(share, each, exact=question.tried is not None), most))
+            float(min(_mean(share, each * np.concatenate(cases), exact=question.tried is not None), most))
             for each in (np.ones(len(share)), visits)
         )
         return cls(logged, visited, tuple(labels[never].tolist()))

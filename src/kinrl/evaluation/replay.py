@@ -133,7 +133,9 @@ class Replay:
         question = self.question
         shares = self.counted * question.units.lengths / question.log.episodes.lengths[question.owners]
         weights = self.weighted.final_weights if weights is None else weights
-        return Scores(totals[question.owners] * shares, shares, weights[question.owners] * self.counted)
+        return question.weighted(
+            Scores(totals[question.owners] * shares, shares, weights[question.owners] * self.counted)
+        )
 
 
 def score_rows(replays: Sequence[Replay]) -> None:

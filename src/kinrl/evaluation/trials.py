@@ -11,8 +11,10 @@ from functools import partial
 import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints, sums_by
+from kinrl.evaluation.attrition import Attrition
 from kinrl.evaluation.controls import residuals_of
 from kinrl.evaluation.effects import Breakdown, Effect, Effects, Level, Line
+from kinrl.evaluation.inference import skew_of
 from kinrl.evaluation.jackknife import Jackknife, ratio, replicated
 from kinrl.intervals import Interval
 from kinrl.logs import spill
@@ -31,7 +33,13 @@ _ROUNDING, _NEGLIGIBLE = 1e-9, 1e-12
 
 
 def effects_of(
-    log: Log, lags: int = 0, groups: Covariate | None = None, *, tried: Bools | None = None, intervals: bool = True
+    log: Log,
+    lags: int = 0,
+    groups: Covariate | None = None,
+    *,
+    tried: Bools | None = None,
+    intervals: bool = True,
+    attrition: Attrition | None = None,
 ) -> Effects | None:
     """None where no two actions can be compared. `groups` labels each row, with -1 to leave it out.
 
@@ -57,6 +65,10 @@ def effects_of(
         for used, others in commonest
     ]
     actions = {label: effect for each in found for label, effect in each.actions.items()}
+    for label, effect in actions.items() if attrition else ():
+        actions[label] = _bounded(
+            effect, attrition, episodes.actions == log.codebook.actions.index(label), episodes.actions == reference
+        )
     return (
         replace(found[0], actions={label: actions[label] for label in log.codebook.actions if label in actions})
         if found
@@ -99,6 +111,16 @@ def _effects(trial: "_Trial", lags: int, groups: Covariate | None) -> Effects:
     )
 
 
+def _bounded(effect: Effect, attrition: Attrition | None, own: Bools, reference: Bools) -> Effect:
+    """Finer effects would each need bounds of their own, and are left out."""
+    assert attrition is not None
+    below = attrition.below[own].max() + attrition.above[reference].max()
+    above = attrition.above[own].max() + attrition.below[reference].max()
+    return replace(
+        _unidentified(effect), plain=effect.plain.extended(below, above), effect=effect.effect.extended(below, above)
+    )
+
+
 def _unidentified(effect: Effect) -> Effect:
     """Its rows differ from the reference's in more than the action, so only the bare differences stand."""
     bare = Interval(effect.plain.estimate), Interval(effect.effect.estimate)
@@ -125,10 +147,19 @@ class _Trial:
         episodes = log.episodes
         self.log, self.jackknife = log, Jackknife(episodes, intervals=intervals)
         self.propensities, self.used, self.reference, self.others = episodes.known_propensities, used, reference, others
-        self.ruled_out = np.zeros(episodes.action_count, bool)
+        self.ruled_out, self.skew = (
+            np.zeros(episodes.action_count, bool),
+            skew_of(episodes.rewards[:: episodes.rows // 10**6 + 1]),
+        )
+        cases = episodes.row_weights if "weight" in episodes.record else np.broadcast_to(1.0, episodes.rows)
+        if "weight" in episodes.record:
+            self.propensities = self.propensities / cases
         if checked:
             sums = self.jackknife.sums(
-                lambda span: [used[span] / self.propensities[span] ** power for power in range(3)]
+                lambda span: [
+                    used[span] * cases[span],
+                    *(used[span] / self.propensities[span] ** power for power in (1, 2)),
+                ]
             )
             counts, weights, squares = sums.sum(axis=(1, 3))
             lacking = 1 - weights / counts.sum()
@@ -150,7 +181,14 @@ class _Trial:
         effects = means.values[:, action] - means.values[:, self.reference]
         levels = [level] if less is None else [level, less]
         arms = np.concatenate([means.present[each, [action, self.reference]] for each in levels])
-        return self._interval(effects[level] - (0 if less is None else effects[less]), arms)
+        found = self._interval(effects[level] - (0 if less is None else effects[less]), arms)
+        # An arm that met few of the rare outcomes shows too little variance. Each mean gets a score interval, as
+        # Wilson's is for a rate, which leans towards the long tail.
+        leans = 1.96**2 * self.skew / np.maximum(means.rows[:, [action, self.reference]], 1) @ [0.5, -0.5]
+        lean = leans[level] - (0 if less is None else leans[less])
+        return found.extended(
+            *(max(side, 0) + np.hypot(max(side, 0), found.margin) - found.margin for side in (-lean, lean))
+        )
 
     def risk_ratios(self, means: _Means) -> dict[int, Interval]:
         rewards, used = self.log.episodes.rewards, self.used

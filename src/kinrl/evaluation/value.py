@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from math import ceil, sqrt
+from statistics import NormalDist
 from typing import Any, Literal
 
 from kinrl.intervals import Interval, Verdict
 
-# To be found 4 times in 5, a gain must be this many times the half-width of its 95% interval.
-_POWER = (1.96 + 0.84) / 1.96
+_LEVELS = ("policy", "logger", "importance", "self_normalized", "doubly_robust")
 
 
 @dataclass(frozen=True)
 class Balance:
-    """A covariate's largest standardised mean difference between one action's rows and all rows."""
+    """A covariate's largest standardised mean difference between the rows of two actions."""
 
     covariate: str
     before: float
@@ -64,20 +64,30 @@ class Value:
 
     @property
     def more_episodes(self) -> int | None:
-        """Roughly how many more would show a gain as large as this one looks. None if they would not."""
-        gain = self.gain
-        if self.verdict != "unclear" or gain.low is None or gain.estimate <= 0:
+        """How many a pilot needs, over both arms, to show a gain as large as this one looks. To two digits."""
+        if self.verdict != "unclear" or self.gain.low is None or self.gain.estimate <= 0 or not self.spread:
             return None
-        fixed = (1.96 * self.disagreement / gain.estimate) ** 2
-        if (wanted := _POWER**-2 - fixed) <= 0:
-            return None
-        now = min((gain.estimate - gain.low) / gain.estimate, 1e3) ** 2 - fixed
-        return max(ceil(self.episodes * min(now / wanted - 1, 1e6)), 1)
+        return int(float(f"{pilot_units(self.spread, self.spread, self.gain.estimate):.2g}"))
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of what an episode earns under the logger, with any design effect."""
+        return self.logger.margin / 1.96 * sqrt(self.episodes)
+
+    def shifted(self, level: float) -> "Value":
+        """For rewards that were valued less a constant. Gains stay."""
+        moved: dict[str, Any] = {name: getattr(self, name) + level for name in _LEVELS}
+        return replace(self, **moved, others={name: each + level for name, each in self.others.items()})
+
+    def without_verdict(self, warning: str) -> "Value":
+        bare: dict[str, Any] = {
+            name: Interval(getattr(self, name).estimate) for name in ("policy", "gain", "per_decision")
+        }
+        return replace(self, **bare, similar_tasks=None, sensitivity=None, warnings=(warning, *self.warnings))
 
     def negated(self) -> "Value":
         """For a cost, which was valued with its sign turned. Gains keep theirs."""
-        names = ("policy", "logger", "importance", "self_normalized", "doubly_robust")
-        turned: dict[str, Any] = {name: -getattr(self, name) for name in names}
+        turned: dict[str, Any] = {name: -getattr(self, name) for name in _LEVELS}
         return replace(self, **turned, others={name: -each for name, each in self.others.items()})
 
     def to_json(self, *, estimators: bool = False) -> dict[str, Any]:
@@ -105,6 +115,12 @@ class Value:
             named = {name: getattr(self, name) for name in ("importance", "self_normalized", "doubly_robust")}
             result["estimators"] = {name: each.to_json() for name, each in (named | dict(self.others)).items()}
         return result
+
+
+def pilot_units(current: float, new: float, gain: float, power: float = 0.8, split: float = 0.5) -> int:
+    """For a two-sided test at 5%, from each arm's standard deviation, with Guenther's (1981) term for the t test."""
+    errors = 1.96 + NormalDist().inv_cdf(power)
+    return ceil(min(errors**2 * ((new / gain) ** 2 / split + (current / gain) ** 2 / (1 - split)) + 1.96**2 / 2, 1e15))
 
 
 def robustness_value(gain: Interval, rows: int) -> float | None:

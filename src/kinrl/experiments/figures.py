@@ -13,7 +13,7 @@ from kinrl.intervals import Interval
 from kinrl.report.hinton import draw_squares
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-BLUE, ORANGE, GREEN, RED, PURPLE, GREY, BLACK = "#0072b2 #e69f00 #009e73 #d55e00 #cc79a7 #999999 #000000".split()  # noqa: SIM905
+BLUE, ORANGE, GREEN, RED, PURPLE, GREY, BLACK = ("#0072b2 #e69f00 #009e73 #d55e00 #cc79a7 #999999 #000000").split()  # noqa: SIM905
 
 _BANDS = "Means over seeds, with 95% intervals"
 

@@ -13,7 +13,7 @@ from kinrl.logs.labels import number_of
 
 _RECENT, _LONG_RUN, _RESTARTED = 0.4, 0.12, 0.25
 """The weight of the latest row in each kind of running mean."""
-_MOST_LABELS, _MOST_REMEMBERED_LABELS, _MOST_ACTIONS = 64, 16, 8
+MOST_LABELS, _MOST_REMEMBERED_LABELS, _MOST_ACTIONS = 64, 16, 8
 _LABELS_BESIDE_NUMBERS = 100
 _FEW_STEPS = 10
 
@@ -74,7 +74,7 @@ def number_features(name: str, place: int, values: Floats) -> list[HistoryFeatur
 def label_features(name: str, place: int, codes: np.ndarray, labels: Sequence[str | None]) -> list[HistoryFeature]:
     """One for each of the commonest labels, or one for both of two. `labels` has a place for each code."""
     counts = np.bincount(codes, minlength=len(labels))
-    common = [code for code in np.sort(np.argsort(-counts, kind="stable")[:_MOST_LABELS]).tolist() if counts[code]]
+    common = [code for code in np.sort(np.argsort(-counts, kind="stable")[:MOST_LABELS]).tolist() if counts[code]]
     words = ["missing" if label is None else label for label in labels]
     return [HistoryFeature(f"{name} is {words[code]}", place, code) for code in common[len(common) <= 2 :]]
 

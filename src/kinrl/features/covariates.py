@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinrl.arrays import Floats
-from kinrl.features.choosing import history_of, label_features, number_features
+from kinrl.arrays import Floats, Ints
+from kinrl.features.choosing import MOST_LABELS, history_of, label_features, number_features
 from kinrl.features.history import History, HistoryFeature, inputs_of
 from kinrl.features.task_means import TaskMeans, pieces_for_means
 from kinrl.logs.covariates import Covariate
-from kinrl.logs.episodes import Episodes
+from kinrl.logs.episodes import DECAY, Episodes
 from kinrl.logs.log import Log
 
 _MOST_ACTIONS, _COLUMNS_WITH_MEMORY = 8, 24
-_RECENT, _PRIOR_TRIES = 0.3, 2
+_RECENT, _PRIOR_TRIES, _ROUNDING = 0.3, 2, 0.05
 _RECENT_REWARD, _MEAN_REWARD = "the recent reward of", "the task's mean reward"
 
 
@@ -39,6 +39,9 @@ class Covariates:
         found = {name: TaskMeans.of(pieces, signal, len(log.task_names)) for name, signal in signals.items() if means}
         self.means = {name: means for name, means in found.items() if means}
         self._fitted = log, [means.without_own(pieces, signals[name]) for name, means in self.means.items()]
+
+        self.by_label = {} if not means else dict(self._label_means(log))
+        self.chance = not habits and _chance_varies(episodes)
 
         others: list[HistoryFeature] = []
         for place, (name, covariate) in enumerate(self._others(log)):
@@ -74,6 +77,15 @@ class Covariates:
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_fitted": (None, [])}
 
+    def _label_means(self, log: Log) -> Iterator[tuple[tuple[str, int | None], TaskMeans]]:
+        """A column with too many labels for an indicator each is summed up as tasks are: by its mean reward, and how
+        often it had each action (Mundlak, 1978). The key has the column, and the action or None."""
+        for name, (codes, count) in _many_labels(log).items():
+            for action in (None, *self.actions[len(self.actions) == 2 :]):
+                pieces = replace(log.episodes, tasks=codes)
+                if means := TaskMeans.of(pieces, _signal(log.episodes, action), count, significance=0.05):
+                    yield (name, action), means
+
     def _others(self, log: Log) -> Iterator[tuple[str, Covariate]]:
         episodes, labels = log.episodes, log.codebook.actions
         tasks = episodes.per_row(episodes.tasks)
@@ -85,6 +97,19 @@ class Covariates:
                 yield name, Covariate(means.within(pieces_for_means(episodes), episodes.rewards))
                 continue
             yield name, Covariate(self._fitted[1][place] if log is self._fitted[0] else means.values[tasks])
+        columns = _many_labels(log, {name for name, _ in self.by_label})
+        for (name, action), means in self.by_label.items():
+            codes, title = columns[name][0], "mean reward" if action is None else f"share of {labels[action]}"
+            if log is self._fitted[0]:
+                values = means.without_own(replace(episodes, tasks=codes), _signal(episodes, action))
+            else:
+                values = episodes.per_row(means.values[codes])
+            yield f"the {title} for its {name}", Covariate(values)
+        if self.chance:
+            # Whatever swayed the logger, this sums it up (Rosenbaum and Rubin, 1983).
+            yield f"the logger's chance of {labels[1]}", Covariate(_chance_of_second(episodes))
+        if DECAY in episodes.record:
+            yield "the discount by time", Covariate(episodes.record[DECAY])
         if log.dates is not None:
             yield "the date", Covariate(episodes.per_row(log.dates))
         if episodes.allowed is not None:
@@ -102,6 +127,44 @@ class Covariates:
                     episodes.running(took * 1.0) + _PRIOR_TRIES
                 )
                 yield f"the mean reward of {labels[action]}", Covariate(lead)
+
+
+def _many_labels(log: Log, names: set[str] | None = None) -> dict[str, tuple[Ints, int]]:
+    """Each episode's code, and how many codes there are: for these columns, or for all such that episodes keep."""
+    episodes = log.episodes
+    found: dict[str, tuple[Ints, int]] = {}
+    columns = [
+        (name, episodes.observations[:, place], episodes.code_counts[place])
+        for name, place in log.codebook.places.items()
+        if place not in episodes.numbers
+    ]
+    columns += [
+        (name, each.values, len(each.labels))
+        for name, each in {**log.controls, **log.moderators}.items()
+        if each.labels
+    ]
+    for name, codes, count in columns:
+        if (
+            name in names
+            if names is not None
+            else count > MOST_LABELS and (episodes.per_row(codes[episodes.firsts]) == codes).all()
+        ):
+            found[name] = codes[episodes.firsts].astype(np.int32), count
+    return found
+
+
+def _signal(episodes: Episodes, action: int | None) -> Floats:
+    return episodes.rewards if action is None else (episodes.actions == action) * 1.0
+
+
+def _chance_of_second(episodes: Episodes) -> Floats:
+    return np.where(episodes.actions == 1, episodes.known_propensities, 1 - episodes.known_propensities).round(2)
+
+
+def _chance_varies(episodes: Episodes) -> bool:
+    if episodes.propensities is None or episodes.action_count != 2 or not episodes.available.any():
+        return False
+    return bool(np.ptp(_chance_of_second(episodes)[episodes.available]) > _ROUNDING)
 
 
 def _most_telling(episodes: Episodes) -> list[int]:

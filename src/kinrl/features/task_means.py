@@ -9,7 +9,6 @@ from kinrl.arrays import Floats, Ints, sums_by
 from kinrl.logs.episodes import Episodes
 
 _PIECES_A_TASK, _SHORTEST_PIECE = 4, 3
-_SIGNIFICANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +23,7 @@ class TaskMeans:
     counts: Floats
 
     @classmethod
-    def of(cls, pieces: Episodes, signal: Floats, tasks: int) -> "TaskMeans | None":
+    def of(cls, pieces: Episodes, signal: Floats, tasks: int, significance: float = 1e-4) -> "TaskMeans | None":
         """None unless tasks clearly differ, by an F test on pieces, since rows within a piece may be alike."""
         sums, counts, centre = _by_piece(pieces, signal)
         totals, sizes = (sums_by(pieces.tasks, each, tasks) for each in (sums, counts))
@@ -34,7 +33,7 @@ class TaskMeans:
         between = (totals**2 / np.maximum(sizes, 1)).sum()
         within = max((sums**2 / np.maximum(counts, 1)).sum() - between, 1e-9 * between) / freedom
         between /= present - 1
-        if between <= within or fdtrc(present - 1, freedom, between / within) > _SIGNIFICANCE:
+        if between <= within or fdtrc(present - 1, freedom, between / within) > significance:
             return None
         variance = (between - within) * (present - 1) / (sizes.sum() - sizes @ sizes / sizes.sum())
         return cls(centre, within / variance, float(np.sqrt(variance)), totals, sizes)

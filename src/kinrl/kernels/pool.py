@@ -1,6 +1,5 @@
 """Running independent pieces of work on threads, with results in a fixed order."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -131,4 +130,4 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
 
 def usable_cores() -> int:
     """Those that this process may use, which in a container or a batch job are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(import_module("joblib").cpu_count())

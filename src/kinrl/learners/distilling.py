@@ -17,8 +17,8 @@ from kinrl.policies.forests import Forest
 _CUTS, _MOST_FEATURES = 32, 32
 _SPARE_LEAVES, _SWEEPS = 12, 2
 _LEAST_SHARE = 0.003
-_NUDGE = 1e-9
-"""A running mean may land on a round threshold, and its last bit must not decide the side."""
+_NUDGE, _SINGLE = 1e-9, 2.0**-23
+"""A running mean, or a number kept in single precision, may land on a round threshold. Its last bit must not count."""
 
 
 @dataclass(eq=False)
@@ -170,7 +170,7 @@ def _copied(node: _Node) -> _Node:
 def _thresholds(values: Floats) -> Floats:
     """Round numbers near evenly spaced quantiles, or between each pair of a few values."""
     ordered = np.sort(values)
-    distinct = ordered[np.append(True, np.diff(ordered) > _NUDGE * np.abs(ordered[1:]))]
+    distinct = ordered[np.append(True, np.diff(ordered) > _NUDGE * (ordered[-1] - ordered[0]))]
     if len(distinct) <= _CUTS:
         lows, highs = distinct[:-1], distinct[1:]
     else:
@@ -178,4 +178,5 @@ def _thresholds(values: Floats) -> Floats:
         lows, highs = ordered[(shares * len(ordered)).astype(int)].T
     # A rule says "over the threshold", so the threshold may be the lower value but not the higher.
     cuts = np.unique([-roundest(-high, -low) if low < high else low for low, high in zip(lows, highs, strict=True)])
-    return cuts + _NUDGE * np.maximum(np.abs(cuts), 1e-3 * (ordered[-1] - ordered[0]))
+    span = ordered[-1] - ordered[0]
+    return cuts + np.clip(_SINGLE * np.abs(cuts), _NUDGE * 1e-3 * span, 1e-5 * span + _NUDGE**1.5 * np.abs(cuts))

@@ -8,6 +8,8 @@ import numpy as np
 
 from kinrl.arrays import Floats, Ints
 from kinrl.caching import lazy
+from kinrl.learners.caps import Cap
+from kinrl.learners.guards import Guards
 from kinrl.learners.shape import LogShape
 from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.log import Log
@@ -42,7 +44,8 @@ class Training:
     settings: Settings
     shape: LogShape
     rng: np.random.Generator
-    caps: Mapping[int, float] = field(default_factory=dict)
+    caps: tuple[Cap, ...] = ()
+    """Every candidate is kept to them afterwards, so a learner need only heed them to choose better."""
     earlier: Earlier | None = None
     wanted: str | None = None
     """The only candidate that is needed, once the choice has been made."""
@@ -58,6 +61,10 @@ class Training:
     def rows(self) -> FeatureRows:
         """The log as arrays: `features` and their `names`, `actions`, `rewards`, `propensities` and `following`."""
         return FeatureRows(self.log, self.settings, self.shape, self.rng)
+
+    @lazy
+    def guards(self) -> Guards:
+        return Guards(self.rows)
 
     def candidate(self, name: str, scores: Callable[[Floats], Floats], rank: float = 0.0) -> Candidate:
         """The policy that takes the best open action by `scores`: `[rows, features]` to `[rows, actions]`."""

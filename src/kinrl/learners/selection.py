@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 # Ranks. The logger's own choices come first, which is the prior that it knows something.
-LOGGER, DECONFOUNDED, PERSONAL, CONTROLLER, MYOPIC, FITTED_Q, OTHER = range(1, 8)
+LOGGER, PERSONAL, CONSTANT, DECONFOUNDED, CONTROLLER, MYOPIC, FITTED_Q, OTHER = range(1, 9)
 
 KEPT_GAIN = 0.98
 """A tree keeps the value if it keeps this share of the gain over the logger, or noise could explain the rest."""

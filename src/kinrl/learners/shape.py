@@ -48,6 +48,9 @@ class LogShape:
     crowded: bool
     """There are many actions, and too few rows of each to learn where it leads."""
 
+    scored: bool = False
+    """It has weights, guards, limits, levers or amounts, which only learners that score actions can heed."""
+
     @property
     def looks_ahead(self) -> bool:
         """Whether a policy that seeks only the next reward is known to miss something."""
@@ -78,6 +81,7 @@ class LogShape:
             context=bool(log.task_features or episodes.allowed is not None),
             confounded=not blind and bool(log.controls or log.moderators),
             crowded=episodes.action_count > max(MANY_ACTIONS, log.episodes.rows / _ROWS_AN_ACTION),
+            scored=bool(log.roles.guard or codebook.limits or codebook.is_factored or "weight" in episodes.record),
         )
 
 

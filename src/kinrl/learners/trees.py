@@ -1,6 +1,5 @@
 """From any policy to a small decision tree over named features, and which columns sway it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +8,6 @@ from kinrl.arrays import Floats, Ints
 from kinrl.features.choosing import history_of
 from kinrl.features.history import inputs_of
 from kinrl.learners.distilling import Distiller
-from kinrl.learners.pricing import within_caps
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.models.behaviour import visit_weights
@@ -46,7 +44,6 @@ def distilled(
     log: Log,
     leaves: int | None,
     slack: float,
-    caps: Mapping[int, float],
     rng: np.random.Generator,
 ) -> Distilled:
     """With no `leaves`, each tree is the smallest that loses at most `slack` a decision, or else one of twelve."""
@@ -66,7 +63,7 @@ def distilled(
             return replace(
                 choice, policy=replace(always, ranking=values[None]), method="constant", setting=int(values.argmax())
             )
-        return replace(choice, policy=within_caps(tree, caps, episodes))
+        return replace(choice, policy=tree)
 
     small = policies.changed(distil)
     reads_traits = any(
@@ -116,7 +113,12 @@ def _tree(
     chances = teacher.replay(episodes)
     if isinstance(teacher, ScoringPolicy):
         features = teacher.memories(episodes)
-        scores, regrets = teacher.scores(features), _regrets(teacher.preferences(features))
+        preferences = teacher.preferences(features)
+        if episodes.choices is not None:
+            # The tree's choice of a closed action is replaced by its next best, which is taken to be right.
+            best = np.where(episodes.choices, preferences, -np.inf).max(axis=1, keepdims=True)
+            preferences = np.where(episodes.choices, preferences, np.minimum(preferences, best))
+        scores, regrets = teacher.scores(features), _regrets(preferences)
         # An untried action counts as bad as the worst that was tried.
         regrets = regrets.clip(
             max=2 * np.ptp(scores, axis=1).max() + (0 if teacher.prices is None else np.ptp(teacher.prices)) + 1e-9
@@ -126,6 +128,7 @@ def _tree(
         features, regrets = history.values(episodes.offsets, inputs_of(episodes)), _regrets(chances)
         teacher = ScoringPolicy(history, (), np.zeros((1, 0)), episodes.action_count, episodes.default_action, 0.0)
     weights = (_AS_LOGGED + (1 - _AS_LOGGED) * visit_weights(episodes, chances, _WINDOW)) * (episodes.available + 1e-9)
+    weights *= episodes.row_weights
     for forest, loss in Distiller(features, regrets, weights).trees([leaves] if leaves else SIZES):  # noqa: B007
         if loss <= (slack / teacher.unit if teacher.unit else _NOTICEABLE):
             break

@@ -34,22 +34,25 @@ class Menus:
     """If the menus are the stages of a trial."""
 
 
-def read_menus(field: Field, codebook: Codebook, actions: Ints, available: Bools, *, pending: bool) -> Menus:
-    found, find = field.labels(missing={""}), cache(codebook.find_action)
+def read_menus(
+    field: Field, codebook: Codebook, actions: Ints, available: Bools, *, pending: bool, exact: bool
+) -> Menus:
+    """Unless the actions are `exact` labels, an open amount may have been logged in a level that is not itself open."""
+    found, find = field.labels(missing={""}), cache(codebook.listed_actions)
     opened = np.zeros((len(found.names) + 1, len(codebook.actions)), bool)
     opened[NO_LABEL] = True
     single = np.zeros(len(opened), bool)
     strangers: dict[str, None] = {}
     for place, text in enumerate(found.names):
-        codes = {label: find(label) for label in _listed(text, lambda label: find(label) is not None)}
-        opened[place, [code for code in codes.values() if code is not None]] = True
-        unknown = [label for label, code in codes.items() if code is None]
+        codes = {label: find(label) for label in _listed(text, lambda label: bool(find(label)))}
+        opened[place, [code for own in codes.values() for code in own]] = True
+        unknown = [label for label, own in codes.items() if not own]
         single[place] = opened[place].sum() == 1 and not unknown
         strangers |= dict.fromkeys(unknown)
 
     def faulty(span: slice) -> Bools:
         menus, acted = found.codes[span], actions[span] != NO_LABEL
-        fits = np.where(acted, opened[menus, actions[span]], usable[menus]) & (menus != NO_LABEL)
+        fits = np.where(acted & exact, opened[menus, actions[span]], usable[menus]) & (menus != NO_LABEL)
         return ~fits & available[span] & (acted | pending)
 
     usable = opened.sum(axis=1) > 0
@@ -66,7 +69,7 @@ def read_menus(field: Field, codebook: Codebook, actions: Ints, available: Bools
             )
         raise field.error(row, problem)
     notes = (f"Actions that are allowed but were never taken are left out: {listing(strangers)}.",)
-    return Menus(found.codes, opened, single, notes if strangers else ())
+    return Menus(found.codes, opened, single, notes if strangers and exact else ())
 
 
 def stage_menus(

@@ -24,6 +24,7 @@ _EPISODE_ARRAYS = (
     "propensities",
     "available",
     "allowed",
+    "permitted",
 )
 _COVARIATES = ("moderators", "controls", "task_features")
 
@@ -42,10 +43,12 @@ def packed(log: Contents) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "dropped": dict(log.dropped),
         "has_default_action": log.has_default_action,
         "numbers": list(log.numbers),
+        "record": list(log.episodes.record),
     }
     arrays = {name: array for name in _EPISODE_ARRAYS if (array := getattr(log.episodes, name)) is not None}
     arrays |= {name: array for name in ("times", *BY_EPISODE) if (array := getattr(log, name)) is not None}
     arrays |= {f"numbers_{place}": values for place, values in enumerate(log.numbers.values())}
+    arrays |= {f"record_{place}": values for place, values in enumerate(log.episodes.record.values())}
     for kind in _COVARIATES:
         covariates = getattr(log, kind).items()
         header[kind] = [[name, None if each.labels is None else list(each.labels)] for name, each in covariates]
@@ -75,7 +78,11 @@ def _fields(header: Any, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
         names.index(name): _checked(arrays, f"numbers_{place}", np.float64, (rows,))
         for place, name in enumerate(header["numbers"])
     }
-    episodes = replace(episodes, numbers=numbers)
+    record = {
+        str(name): _checked(arrays, f"record_{place}", arrays[f"record_{place}"].dtype.type, (rows,))
+        for place, name in enumerate(header.get("record", ()))
+    }
+    episodes = replace(episodes, numbers=numbers, record=record)
     covariates = {
         kind: {
             str(name): _covariate(arrays, f"{kind}_{place}", size, labels)
@@ -124,6 +131,7 @@ def _episodes(arrays: Mapping[str, np.ndarray], codebook: Codebook, tasks: int) 
         propensities=_checked(arrays, "propensities", np.float64, (rows,)) if known else None,
         available=_checked(arrays, "available", np.bool_, (rows,)),
         allowed=_checked(arrays, "allowed", np.bool_, choices) if "allowed" in arrays else None,
+        permitted=_checked(arrays, "permitted", np.bool_, choices) if "permitted" in arrays else None,
         code_counts=codebook.code_counts,
         action_count=len(codebook.actions),
         default_action=codebook.default_action,

@@ -5,24 +5,34 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kinrl.arrays import Ints
 from kinrl.errors import InputError
 from kinrl.logs import spill
 from kinrl.logs.allowed import allowed_actions
 from kinrl.logs.casting import Cast
 from kinrl.logs.cautions import log_warnings
+from kinrl.logs.clustering import unnamed_cluster, with_clusters
 from kinrl.logs.codebook import Codebook, Column
+from kinrl.logs.conditions import Limit
 from kinrl.logs.decisions import DecisionRows, read_decisions
-from kinrl.logs.episodes import Episodes
+from kinrl.logs.episodes import AMOUNT, TIME, Episodes
 from kinrl.logs.fields import NO_LABEL, Field
-from kinrl.logs.labels import counted, listing, quoted
+from kinrl.logs.follow_up import time_limit
+from kinrl.logs.labels import counted, listing, number_text, quoted
+from kinrl.logs.levers import read_limits
 from kinrl.logs.limits import MAX_COLUMNS
 from kinrl.logs.log import Log
-from kinrl.logs.observations import read_covariate, read_observation, read_task_feature
+from kinrl.logs.observations import Observed, read_covariate, read_observation, read_task_feature
 from kinrl.logs.ordering import Arrangement, Layout, arrange
 from kinrl.logs.origin import Origin
 from kinrl.logs.propensities import read_propensities
+from kinrl.logs.recoding import within_limits
+from kinrl.logs.record import names_in, read_record, refuse_unused
 from kinrl.logs.screening import leak_notes, refuse_outcomes
-from kinrl.logs.shapes import table_warnings
+from kinrl.logs.settling import pending_rows
+from kinrl.logs.shapes import refuse_misreadings, table_warnings, unused_columns
+
+_REASONS = ("missing action", "missing reward", "pending reward", "weight of 0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,24 +59,39 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
     if decisions.outcome_at_end and known is None and arrangement.skips_stages():
         cast = cast.observing(cast.fields["step"][0])
         notes += (f"Some episodes skip a step, so the policy observes {quoted(cast.fields['step'][0].name)}.",)
-    layout, dropped = (arrangement.layout, {}) if pending else _complete_rows(cast, arrangement.layout, decisions)
-    propensities, propensity_notes = (None, ()) if pending else read_propensities(cast, decisions)
+    layout, propensities = arrangement.layout, None
+    dropped: dict[str, int] = {}
+    if not pending:
+        reasons = _reasons_to_drop(cast, arrangement, decisions)
+        layout, dropped = _without(cast, layout, reasons)
+        propensities, propensity_notes = read_propensities(cast, decisions, reasons == 0)
     observed = [read_observation(cast, *each, layout) for each in _observation_fields(cast, known)]
     codebook = replace(decisions.codebook, columns=tuple(each.column for each in observed))
+    if known is None and (limits := read_limits(cast, codebook)):
+        codebook = _with_limits(codebook, limits)
     available, menus = layout.arranged(decisions.available), decisions.menus
-    allowed = None
+    actions, allowed, permitted = layout.arranged(decisions.actions), None, None
     if menus is not None:
         allowed = allowed_actions(menus, layout.arranged(menus.codes), available, codebook.default_action)
+        if decisions.amounts is not None:
+            allowed, permitted = allowed | (actions[:, None] == np.arange(len(codebook.actions))), allowed
+    record = read_record(cast, layout, pending=pending)
+    if (moments := arrangement.moments(layout)) is not None:
+        record[TIME] = moments
+    if decisions.amounts is not None and not codebook.levers:
+        record[AMOUNT] = layout.arranged(decisions.amounts[:, 0])
     episodes = Episodes(
         offsets=layout.offsets,
         tasks=layout.tasks,
         ended=layout.ended,
         observations=spill.stacked([each.codes for each in observed], layout.rows),
-        actions=layout.arranged(decisions.actions),
+        actions=actions,
         rewards=layout.arranged(decisions.rewards),
         propensities=None if propensities is None else layout.arranged(propensities),
         available=available,
         allowed=allowed,
+        permitted=permitted,
+        record=record,
         code_counts=codebook.code_counts,
         action_count=len(codebook.actions),
         default_action=codebook.default_action,
@@ -82,9 +107,8 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
         time_name=time_name,
         times_are_days=times_are_days,
         dates=arrangement.dates(layout),
-        episode_names=None if pending else layout.names(),
-        doses=None if decisions.doses is None else layout.arranged(decisions.doses),
-        roles=replace((cast.stages or cast).roles, default_action=default, encoding=None, warnings=()),
+        episode_names=layout.names(),
+        roles=replace((cast.stages or cast).roles, default_action=default, encoding=None, table=None, query=None),
         origin=Origin(cast.table, cast.roles, layout.order),
         source=cast.table.name,
         dropped=dropped,
@@ -93,31 +117,74 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
         controls={field.name: read_covariate(cast, field, layout) for field in cast.all("control")},
         task_features={field.name: read_task_feature(cast, field, layout) for field in cast.all("task_feature")},
     )
-    notes += (*_dropping_notes(dropped), *arrangement.notes, *decisions.notes)
-    if known is None:
-        _refuse_task_as_action(cast, episodes, len(layout.task_names))
-        notes += tuple(leak_notes(cast, log, observed))
-    warnings = cast.roles.warnings
+    notes += (*cast.table.notes, *_dropping_notes(dropped), *arrangement.notes, *decisions.notes)
     if not pending:
-        warnings += (*table_warnings(cast, log, first=known is None), *log_warnings(log))
-    return Reading(replace(log, notes=notes + propensity_notes, warnings=warnings), cast, arrangement)
+        log = _checked(cast, layout, replace(log, notes=notes), observed, first=known is None)
+        notes = log.notes + propensity_notes
+    return Reading(replace(within_limits(log), notes=notes), cast, arrangement)
 
 
-def _complete_rows(cast: Cast, layout: Layout, decisions: DecisionRows) -> tuple[Layout, dict[str, int]]:
-    lacking = spill.computed(
-        cast.table.rows,
-        np.int8,
-        lambda span: np.where(decisions.actions[span] == NO_LABEL, 1, 2 * np.isnan(decisions.rewards[span])),
-    )
-    if not lacking.any():
-        return layout, {}
-    lacking = layout.arranged(lacking)
-    rows = spill.all_where(layout.rows, lambda span: lacking[span] > 0)
-    if len(rows) == layout.rows:
+def _checked(cast: Cast, layout: Layout, log: Log, observed: list[Observed], *, first: bool) -> Log:
+    """With its warnings, and with any clusters that show. Unless this is the `first` reading, a fit has settled
+    much."""
+    episodes, notes, unused = log.episodes, [*log.notes], unused_columns(cast)
+    if (unknown := int(np.isnan(episodes.rewards).sum())) == episodes.rows:
         raise InputError(f"No row of {cast.table.name} has both an action and a reward. Check --action and --reward.")
-    counts = np.bincount(lacking[rows], minlength=3)[1:].tolist()
-    reasons = zip(("missing action", "missing reward"), counts, strict=True)
-    return layout.without(rows), {reason: count for reason, count in reasons if count}
+    if unknown:
+        notes.append(f"The reward is unknown in {counted(unknown, 'row')}. The others are weighted to stand for them.")
+    if first:
+        refuse_unused(cast, unused)
+        refuse_misreadings(cast, log)
+        _refuse_task_as_action(cast, episodes, len(layout.task_names))
+    if first or any(each.is_new for each in observed):
+        notes += leak_notes(cast, log, observed)
+    if "censored" in episodes.record:
+        log = replace(log, roles=replace(log.roles, up_to=(limit := time_limit(cast, episodes))))
+        count = counted(int(episodes.record["censored"].sum()), "time")
+        notes.append(f"Values count time up to {number_text(limit)}, and allow for the censoring of {count}.")
+    elif cast.roles.up_to:
+        raise InputError("--up-to is for censored times. Name the column that marks them with --censored.")
+    if cast.roles.cluster is None and (noticed := unnamed_cluster(cast, layout, episodes, unused)):
+        clusters = layout.arranged(names_in(noticed.field, "cluster"))
+        log = replace(log, episodes=with_clusters(episodes, clusters))
+        notes.append(noticed.note)
+    return replace(log, notes=tuple(notes), warnings=(*table_warnings(cast, log, first=first), *log_warnings(log)))
+
+
+def _with_limits(codebook: Codebook, limits: tuple[Limit, ...]) -> Codebook:
+    """A limit must tell a missing label from a new one, so its columns get a code for that."""
+    named = {each.name for limit in limits for each in limit if each.lever is None}
+    columns = (
+        replace(column, labels=(*column.labels, None)) if column.name in named and None not in column.labels else column
+        for column in codebook.columns
+    )
+    return replace(codebook, columns=tuple(columns), limits=limits)
+
+
+def _reasons_to_drop(cast: Cast, arrangement: Arrangement, decisions: DecisionRows) -> Ints:
+    """For each row of the table: 0, or its place in `_REASONS`, from 1."""
+    layout = arrangement.layout
+    reasons = spill.computed(layout.rows, np.int8, lambda span: decisions.actions[span] == NO_LABEL)
+    if cast.roles.missing_reward == "drop" and layout.rows == len(layout.tasks):
+        reasons[np.isnan(decisions.rewards) & (reasons == 0)] = 2
+    if cast.roles.settle:
+        reasons[pending_rows(cast, arrangement)] = 3
+    for field in cast.all("weight"):
+        reasons[field.numbers("Write how many cases the row stands for.") == 0] = 4
+    return reasons
+
+
+def _without(cast: Cast, layout: Layout, reasons: Ints) -> tuple[Layout, dict[str, int]]:
+    if not reasons.any():
+        return layout, {}
+    reasons = layout.arranged(reasons)
+    rows = spill.all_where(layout.rows, lambda span: reasons[span] > 0)
+    counts = zip(_REASONS, np.bincount(reasons[rows], minlength=len(_REASONS) + 1)[1:].tolist(), strict=True)
+    dropped = {reason: count for reason, count in counts if count}
+    if len(rows) == layout.rows:
+        cure = "Try again later" if "pending reward" in dropped else "Check --action and --reward"
+        raise InputError(f"No row of {cast.table.name} can be used: each has a {' or a '.join(dropped)}. {cure}.")
+    return layout.without(rows), dropped
 
 
 def _observation_fields(cast: Cast, known: Codebook | None) -> list[tuple[Field, Column | None]]:
@@ -138,7 +205,10 @@ def _observation_fields(cast: Cast, known: Codebook | None) -> list[tuple[Field,
             f"The policy observes {listing(wanted)}. Name a column of {cast.table.name} for each with --observation."
         )
     named |= zip(lacking, spare, strict=False)
-    return [(named[name], column) for name, column in wanted.items()]
+    return [
+        *((named[name], column) for name, column in wanted.items()),
+        *((field, None) for field in spare[len(lacking) :]),
+    ]
 
 
 def _dropping_notes(dropped: dict[str, int]) -> Iterator[str]:

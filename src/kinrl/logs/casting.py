@@ -7,14 +7,15 @@ from functools import cached_property
 from typing import Any
 
 from kinrl.arrays import Ints
+from kinrl.logs.conditions import parse_guard, parse_limit
 from kinrl.logs.fields import Field
 from kinrl.logs.labels import plain_name
-from kinrl.logs.roles import PER_STAGE, PROBABILITIES, Roles, flag
+from kinrl.logs.roles import PER_STAGE, PROBABILITIES, RECORDED, Roles, flag
 from kinrl.logs.tables import Table
 
 DEFAULTED = ("task", "episode", "step", "action", "reward", "available", "done")
 """The roles of one column that default to the column of their own name."""
-SINGLE = (*DEFAULTED, "truncated", "allowed")
+SINGLE = (*DEFAULTED, "truncated", "allowed", *RECORDED)
 SEVERAL = ("observation", "moderator", "control", "task_feature")
 KINDS = ("categorical", "numeric")
 
@@ -49,6 +50,14 @@ class Cast:
     def all(self, role: str) -> tuple[Field, ...]:
         return self.fields.get(role, ())
 
+    def field(self, name: str) -> Field:
+        return Field(self.table, self.table.require(name, "Name one that it has"), name, self.roles)
+
+    @property
+    def levers(self) -> tuple[Field, ...]:
+        """The action's columns."""
+        return self.all("levers") or self.all("action")
+
     def observing(self, field: Field) -> "Cast":
         """With one more observation column."""
         if any(field.place == each.place for each in self.all("observation")):
@@ -62,7 +71,13 @@ class Cast:
 
     @cached_property
     def _kinds(self) -> dict[int | None, str]:
-        return {self.table.find(name): kind for kind in KINDS for name in getattr(self.roles, kind) or ()}
+        given = {self.table.find(name): kind for kind in KINDS for name in getattr(self.roles, kind) or ()}
+        # A limit must see a number as it is, and not as the nearest label.
+        levers = {field.place for field in self.levers}
+        for each in (each for text in self.roles.forbid or () for each in parse_limit(text)):
+            if (place := self.table.find(each.name)) not in levers:
+                given[place] = "categorical" if isinstance(each.value, str) else "numeric"
+        return given
 
 
 def wanted_headers(*layers: Roles) -> set[str]:
@@ -72,7 +87,7 @@ def wanted_headers(*layers: Roles) -> set[str]:
         names |= {getattr(roles, role) for role in SINGLE} | {
             name for role in SEVERAL for name in getattr(roles, role) or ()
         }
-        names |= staged_names(roles)
+        names |= staged_names(roles) | {*(roles.levers or ())}
     return {name for name in names if name}
 
 
@@ -86,9 +101,11 @@ def cast_roles(table: Table, roles: Roles) -> Cast:
     roles = _with_defaults(table, roles)
     roles = _expanded(table, replace(roles, **_gymnasium_defaults(table, roles)))
     fields: dict[str, tuple[Field, ...]] = {}
-    for role in (*SINGLE, *PROBABILITIES, *SEVERAL):
+    for role in (*SINGLE, *PROBABILITIES, *SEVERAL, "levers", "guard"):
         given = getattr(roles, role)
-        names = given if role in SEVERAL else [given] if isinstance(given, str) else None
+        names = given if isinstance(given, tuple) else [given] if isinstance(given, str) else None
+        if role == "guard":
+            names = [*dict.fromkeys(parse_guard(text).column for text in names or ())]
         if names and given:
             fields[role] = tuple(
                 Field(table, _place(table, name, role), name, roles, role == "allowed") for name in names
@@ -96,9 +113,15 @@ def cast_roles(table: Table, roles: Roles) -> Cast:
     for role in KINDS:
         for name in getattr(roles, role) or ():
             _place(table, name, role)
-    cast = Cast(table, roles, fields)
-    if cast.fields["action"][0].place == cast.fields["reward"][0].place:
-        raise cast.fields["action"][0].error(None, "it cannot be both the action and the reward. Name another.")
+    cast = Cast(table, roles, fields | {"action": fields.get("action") or fields["levers"][:1]})
+    for field in cast.levers:
+        if field.place == cast.fields["reward"][0].place:
+            raise field.error(None, "it cannot be both the action and the reward. Name another.")
+    # An agent can keep to a limit only if it is told the limit's columns.
+    for each in (each for text in roles.forbid or () for each in parse_limit(text)):
+        place = table.require(each.name, "Correct it in --forbid")
+        if all(place != field.place for field in cast.levers):
+            cast = cast.observing(Field(table, place, each.name, roles))
     return cast
 
 
@@ -106,8 +129,9 @@ def _with_defaults(table: Table, roles: Roles) -> Roles:
     # A column that was given one role is not also taken for another, as a count of steps walked might be.
     taken = {
         plain_name(name)
-        for role in (*SINGLE, *PROBABILITIES, "observation")
-        for name in (getattr(roles, role) or () if role == "observation" else [getattr(roles, role)])
+        for role in (*SINGLE, *PROBABILITIES, "observation", "levers")
+        if role != "cluster"
+        for name in (getattr(roles, role) or () if role in ("observation", "levers") else [getattr(roles, role)])
         if isinstance(name, str) and not (role == "observation" and plain_name(name) in DEFAULTED)
     }
 
@@ -116,6 +140,8 @@ def _with_defaults(table: Table, roles: Roles) -> Roles:
 
     found: dict = {role: role for role in DEFAULTED if has_default(role)}
     found |= {role: role for role in ("action", "reward") if not getattr(roles, role)}
+    if roles.levers:
+        found["action"] = None
     if has_default("observation"):
         found["observation"] = ("observation",)
     if all(getattr(roles, role) is None for role in PROBABILITIES):
@@ -160,7 +186,8 @@ def _gymnasium_defaults(table: Table, roles: Roles) -> dict[str, Any]:
 
 def _expanded(table: Table, roles: Roles) -> Roles:
     """With each pattern, list or record replaced by its columns, less those that have another role."""
-    given = _places(table, roles, (*SINGLE, *PROBABILITIES))
+    given = _places(table, roles, (*SINGLE, *PROBABILITIES, "levers"))
+    given |= {table.find(parse_guard(text).column) for text in roles.guard or ()}
     taken = {leaf for place in given if place is not None for leaf in table.leaves(place)}
     changes: dict[str, Any] = {}
     for role in (*SEVERAL, *KINDS):

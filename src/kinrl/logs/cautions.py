@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -23,8 +24,8 @@ _MOST_CELLS = 2_000_000
 def log_warnings(log: Contents) -> Iterator[str]:
     yield from _numbers_as_labels(log)
     yield from _thin_evidence(log)
-    yield from _repeated_outcome(log)
-    yield from _missing_actions(log)
+    if not log.codebook.is_factored:  # Many levels and combinations are untried somewhere. Overlap weighs that.
+        yield from _missing_actions(log)
     yield from _labels(log)
 
 
@@ -35,24 +36,10 @@ def action_counts(episodes: Episodes) -> Ints:
 
 def _numbers_as_labels(log: Contents) -> Iterator[str]:
     labels = log.codebook.actions
-    if len(labels) > _FEW_ACTIONS and None not in map(number_of, labels):
+    if len(labels) > _FEW_ACTIONS and log.codebook.action_edges is None and None not in map(number_of, labels):
         yield (
             f"The {len(labels)} actions are numbers, but each counts as an unrelated label. If they are amounts, such "
-            f"as doses or prices, pass --numeric {shlex.quote(log.roles.action or 'action')} to cut them into levels."
-        )
-
-
-def _repeated_outcome(log: Contents) -> Iterator[str]:
-    """Joining a table of outcomes to a table of stages writes each outcome on all of a person's rows."""
-    episodes = log.episodes
-    if not 1 < episodes.lengths.max() <= MAX_STAGES:
-        return
-    lowest, highest = (pick.reduceat(episodes.rewards, episodes.firsts) for pick in (np.minimum, np.maximum))
-    outcomes = lowest[episodes.lengths > 1]
-    if (lowest == highest).all() and (outcomes != np.median(outcomes)).sum() >= _RARE_ACTION:
-        yield (
-            "Every row of an episode has the same reward, and they are added up. If that is one outcome for the whole "
-            "episode, leave it empty on all rows but the last."
+            f"as doses or prices, pass --numeric {shlex.quote(log.roles.action or 'action')}."
         )
 
 
@@ -61,14 +48,15 @@ def _thin_evidence(log: Contents) -> Iterator[str]:
     counts = action_counts(episodes)
     if np.count_nonzero(counts) == 1:
         yield "Only one action was ever taken, so there is nothing to compare it with."
-    elif rare := [label for label, count in zip(labels, counts, strict=True) if count < _RARE_ACTION]:
+    elif not log.codebook.is_factored and (rare := [*compress(labels, counts < _RARE_ACTION)]):
         yield f"Little can be learnt about actions taken fewer than {_RARE_ACTION} times: {listing(rare)}."
-    if episodes.rewards.min() == episodes.rewards.max():
+    if np.fmin.reduce(episodes.rewards) == np.fmax.reduce(episodes.rewards):
         yield "The reward is the same on every row, so only the length of an episode can differ."
     if episodes.propensities is not None and episodes.propensities.min() == 1 and len(labels) > 1:
         yield "Every propensity is 1: the logger never explored, so weights cannot value another policy."
-    if episodes.propensities is not None and (tiny := int((episodes.propensities < _TINY_PROPENSITY).sum())):
-        yield f"Propensities are under {_TINY_PROPENSITY} in {counted(tiny, 'row')}: expect noise."
+    least = _TINY_PROPENSITY * (2 / len(labels) if log.codebook.is_factored else 1)
+    if episodes.propensities is not None and (tiny := int((episodes.propensities < least).sum())):
+        yield f"Propensities are under {least:.2g} in {counted(tiny, 'row')}: expect noise."
 
 
 def _labels(log: Contents) -> Iterator[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from kinrl.arrays import Floats, Ints
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.covariates import Covariates, taken
-from kinrl.logs.episodes import Episodes
+from kinrl.logs.episodes import AMOUNT, Episodes
 from kinrl.logs.roles import PLACE_IN_TASK, Roles
 
 if TYPE_CHECKING:  # It needs Polars, for which a deployed agent should not wait.
@@ -34,8 +34,6 @@ class Contents:
     """`[episodes]` of UTF-8 bytes, empty for an episode without a name. A very long name is cut to a digest."""
     numberings: Ints | None = None
     """`[episodes]`: how often the names had started afresh, in files added later, when each was named."""
-    doses: Floats | None = None
-    """`[rows]`: the amounts as logged, where the actions are levels of them. They are not saved."""
     roles: Roles = field(default_factory=Roles)
     source: str = "the log"
     """A name for messages."""
@@ -66,6 +64,11 @@ class Contents:
         found = self.episodes.numbers.items()
         return {columns[place].name: values for place, values in found if columns[place].source == "table"}
 
+    @property
+    def amounts(self) -> Floats | None:
+        """`[rows]`: the actions as logged, where each level holds several amounts."""
+        return self.episodes.record.get(AMOUNT)
+
     def select(self, chosen: Ints) -> Self:
         """The chosen episodes, in the order chosen. Tasks keep their numbers."""
         chosen = np.asarray(chosen, np.int64)
@@ -81,7 +84,6 @@ class Contents:
             self,
             episodes=episodes,
             times=self.times[rows],
-            doses=None if self.doses is None else self.doses[rows],
             origin=None if self.origin is None else self.origin.take(rows),
             moderators=taken(self.moderators, rows),
             controls=taken(self.controls, rows),

@@ -68,7 +68,14 @@ class _Side:
 
 
 def counterparts(stored: Contents, more: Contents) -> Counterparts:
-    """By the names of episodes; and where those are lacking or disagree, by the rows themselves."""
+    """By decisions' identifiers; or else by the names of episodes; and where those fail, by the rows themselves."""
+    if "id" in stored.episodes.record and "id" in more.episodes.record:
+        rows, (olds, news) = (
+            np.full(more.episodes.rows, NEW),
+            _equal_pairs(stored.episodes.record["id"], more.episodes.record["id"]),
+        )
+        rows[news] = olds
+        return Counterparts(rows, np.empty(0, np.int64), 0)
     old, new = _Side(stored), _Side(more)
     latest = 0 if stored.numberings is None else int(stored.numberings.max())
     found, settled = Counterparts(np.full(more.episodes.rows, NEW), np.empty(0, np.int64), latest), False

@@ -15,6 +15,7 @@ from pathlib import Path
 import polars as pl
 
 from kinrl.errors import InputError
+from kinrl.files import naming
 from kinrl.logs.labels import number_of, quoted
 from kinrl.logs.numbers import decimal_mark
 from kinrl.logs.tables import HEADER_ROWS, Table, columns_of, header_score, nested_places, numbered_place
@@ -38,7 +39,8 @@ class _Header:
 def read_text(path: Path, encoding: str | None, wanted: Collection[str], *, json_lines: bool) -> Table:
     folder = tempfile.TemporaryDirectory(prefix="kinrl-")
     text = Path(folder.name, "text")
-    _transcode(path, encoding, text)
+    with naming(text):
+        _transcode(path, encoding, text)
     table = _json_table(str(path), text) if json_lines else _csv_table(str(path), text, wanted)
     text.unlink()
     return replace(table, keep_alive=folder)

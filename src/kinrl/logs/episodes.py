@@ -8,13 +8,25 @@ from itertools import pairwise
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, numbered
 from kinrl.logs import spill
 
 NO_NEWS = 0
 """The code, in every observation column, of a value that training never saw."""
 MAX_READING = 1e100
 """A larger number, or an infinite one, counts as this, so that sums and differences stay finite."""
+TIME, AMOUNT, DECAY = "time", "amount", "decay"
+"""Keys of `Episodes.record`. A time is in days since 1970, or as the log numbers it. The decay is a reward's
+discount by time over its discount by rows."""
+
+
+OUTDATED, UNVALUED, FRESH = "outdated", "unvalued", "fresh"
+"""Also keys: the world has changed since; the logger explored too little for the row to value any policy; the policy in
+service was not learnt from it."""
+
+
+def outcome_key(column: str) -> str:
+    return f"outcome {column}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +44,7 @@ class Episodes:
     actions: Ints
     """int16 `[rows]`."""
     rewards: Floats
-    """float64 `[rows]`."""
+    """float64 `[rows]`, NaN where unknown. Learners and estimators are given no NaN."""
     propensities: Floats | None
     """float64 `[rows]`: the logger's probability of the action taken, or None where it was not logged."""
     available: Bools
@@ -41,12 +53,15 @@ class Episodes:
     """How many codes each observation column has, `NO_NEWS` included."""
     action_count: int
     default_action: int = 0
-    weights: Floats | None = None
-    """`[episodes]`: how much each counts in learning, for a bootstrap."""
+    record: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """`[rows]` each, for whatever else is known of a decision: each role that `roles.py` marks as recorded, `TIME`,
+    the `AMOUNT` of an action that is cut into levels, and each other outcome."""
     numbers: Mapping[int, Floats] = field(default_factory=dict)
     """float64 `[rows]` for each numeric column, by its place: the values as logged, NaN where nothing was seen."""
     allowed: Bools | None = None
     """`[rows, actions]`: the actions open in each row, or None if all always are. The action taken is open."""
+    permitted: Bools | None = None
+    """`[rows, actions]`: those that a policy may take, where limits make them fewer than the logger's."""
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -103,6 +118,27 @@ class Episodes:
         forced = np.arange(self.action_count) == self.default_action
         return np.where(self.available[:, None], True if self.allowed is None else self.allowed, forced)
 
+    @property
+    def choices(self) -> Bools | None:
+        """`[rows, actions]`: what a policy may choose among, or None if that is always every action."""
+        return self.allowed if self.permitted is None else self.permitted
+
+    @property
+    def open_choices(self) -> Bools:
+        """`[rows, actions]`: `open_actions`, within the policy's limits."""
+        return self.open_actions if self.permitted is None else self.open_actions & self.permitted
+
+    @cached_property
+    def clusters(self) -> Ints | None:
+        """`[episodes]`, numbered from 0; or None if each is its own."""
+        return numbered(self.record["cluster"][self.firsts]) if "cluster" in self.record else None
+
+    @property
+    def filled_rewards(self) -> Floats:
+        """With the mean for those that are unknown, for a rough look at a log. No value rests on these."""
+        unknown = np.isnan(self.rewards)
+        return np.where(unknown, self.rewards[~unknown].mean(), self.rewards) if unknown.any() else self.rewards
+
     def readings(self, rows: Ints | slice = slice(None)) -> Floats:
         """`[rows, columns]`, stored by column: numbers as logged, and the codes of labels."""
         codes = self.observations[rows]
@@ -116,11 +152,21 @@ class Episodes:
 
     @property
     def episode_weights(self) -> Floats:
-        return np.ones(len(self)) if self.weights is None else self.weights
+        """How much each counts, with a mean of 1."""
+        weights = self.record["weight"][self.firsts] if "weight" in self.record else np.ones(len(self))
+        return weights / weights.mean()
 
     @property
     def row_weights(self) -> Floats:
         return self.per_row(self.episode_weights)
+
+    @property
+    def case_weights(self) -> Floats | None:
+        """`[rows]`, adding up to Kish's effective size so that a regression is no surer than it should be; or None."""
+        if "weight" not in self.record:
+            return None
+        weights = self.row_weights
+        return weights * weights.sum() / (weights @ weights)
 
     @property
     def length_is_earned(self) -> bool:
@@ -173,14 +219,14 @@ class Episodes:
             rewards=self.rewards[rows],
             propensities=None if self.propensities is None else self.propensities[rows],
             available=self.available[rows],
-            weights=None,
+            record={name: spill.picked(values, rows) for name, values in self.record.items()},
+            permitted=None if self.permitted is None else self.permitted[rows],
             numbers={place: spill.picked(values, rows) for place, values in self.numbers.items()},
             allowed=None if self.allowed is None else self.allowed[rows],
         )
 
     def _with(self, chosen: Ints | slice, rows: Ints | slice) -> "Episodes":
-        found = self.of_rows(rows, self.lengths[chosen], self.tasks[chosen], self.ended[chosen])
-        return found if self.weights is None else replace(found, weights=self.weights[chosen])
+        return self.of_rows(rows, self.lengths[chosen], self.tasks[chosen], self.ended[chosen])
 
     def stretches(self) -> Iterator[tuple["Episodes", slice]]:
         """The episodes a batch at a time, with each batch's rows. Work on a batch needs little memory."""
@@ -218,7 +264,6 @@ class Episodes:
             offsets=np.append(self.firsts[source] + place * self.lengths[source] // pieces[source], self.rows),
             tasks=self.tasks[source],
             ended=self.ended[source] & (place == pieces[source] - 1),
-            weights=None if self.weights is None else self.weights[source],
         )
 
 
@@ -229,7 +274,7 @@ def offsets_of(lengths: Ints) -> Ints:
 def concatenate(parts: Sequence[Episodes]) -> Episodes:
     """Join episodes that share one set of codes. Propensities survive only if every part has them."""
     known = [part.propensities for part in parts if part.propensities is not None]
-    weighted = any(part.weights is not None for part in parts)
+    limited = any(part.permitted is not None for part in parts)
     arrays = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("tasks", "ended", "observations", "actions", "rewards", "available")
@@ -242,6 +287,22 @@ def concatenate(parts: Sequence[Episodes]) -> Episodes:
         allowed=np.concatenate([part.open_actions for part in parts]) if restricted else None,
         offsets=offsets_of(np.concatenate([part.lengths for part in parts])),
         propensities=np.concatenate(known) if len(known) == len(parts) else None,
-        weights=np.concatenate([part.episode_weights for part in parts]) if weighted else None,
+        permitted=np.concatenate([part.open_choices for part in parts]) if limited else None,
+        record=_joined_record(parts),
         **arrays,  # type: ignore[arg-type]
     )
+
+
+def _joined_record(parts: Sequence[Episodes]) -> dict[str, np.ndarray]:
+    """Where a part lacks an entry, its episodes have names of their own, a weight of 1, and unknown numbers."""
+    kinds = {name: values.dtype for part in parts for name, values in part.record.items()}
+    starts = offsets_of(np.array([part.rows for part in parts]))
+
+    def of_part(name: str, part: Episodes, start: int) -> np.ndarray:
+        if name in part.record:
+            return part.record[name]
+        if kinds[name].kind == "u":
+            return (1 + start + (np.arange(part.rows) if name == "id" else part.per_row(part.firsts))).astype(np.uint64)
+        return np.full(part.rows, False if kinds[name].kind == "b" else 1.0 if name == "weight" else np.nan)
+
+    return {name: np.concatenate([of_part(name, *each) for each in zip(parts, starts, strict=False)]) for name in kinds}

@@ -10,13 +10,12 @@ import polars as pl
 from kinrl.arrays import Floats, Ints
 from kinrl.errors import InputError
 from kinrl.logs import dates, spill
-from kinrl.logs.labels import MISSING, number_text, quoted, truth_of
+from kinrl.logs.labels import MISSING, MISSING_NUMBERS, number_text, quoted, truth_of
 from kinrl.logs.numbers import OTHER_MARK, parse_numbers
 from kinrl.logs.roles import Roles
 from kinrl.logs.tables import Table
 from kinrl.logs.texts import as_texts, blanked, naturally_sorted, one_spelling
 
-MISSING_NUMBERS = MISSING | {"na", "null", "None", "."}
 LIST_SEPARATOR = "\x1f"
 NO_LABEL = -1
 NO_INSTANT = np.iinfo(np.int64).min

@@ -45,7 +45,7 @@ def outcomes(log: Contents) -> Hashes:
     return spill.computed(
         episodes.rows,
         np.uint64,
-        lambda span: combined(actions[episodes.actions[span]], _rounded(episodes.rewards[span])),
+        lambda span: combined(actions[episodes.actions[span]], rounded(episodes.rewards[span])),
     )
 
 
@@ -58,7 +58,7 @@ def situations(log: Contents) -> Hashes:
         result = np.zeros(span.stop - span.start, np.uint64)
         for place in places:
             numbers = episodes.numbers.get(place)
-            own = labels[place][episodes.observations[span, place]] if numbers is None else _rounded(numbers[span])
+            own = labels[place][episodes.observations[span, place]] if numbers is None else rounded(numbers[span])
             result = combined(result, own)
         return result
 
@@ -99,7 +99,7 @@ def digest(rows: Hashes) -> int:
     )
 
 
-def _rounded(numbers: Floats) -> Hashes:
+def rounded(numbers: Floats) -> Hashes:
     """To single precision, so that a file's format does not matter."""
     bits = np.where(np.isnan(numbers), np.inf, numbers + 0.0).astype(np.float64).view(np.uint64)
     return (bits + np.uint64(1 << 28)) >> np.uint64(29)

@@ -11,11 +11,13 @@ from kinrl.logs.casting import SEVERAL, wanted_headers
 from kinrl.logs.cautions import action_counts
 from kinrl.logs.codebook import Column
 from kinrl.logs.covariates import Covariate
+from kinrl.logs.databases import shown
+from kinrl.logs.episodes import outcome_key
 from kinrl.logs.labels import counted, listing, quoted
 from kinrl.logs.misfit import propensity_misfit
 from kinrl.logs.proposals import Proposal, propose
 from kinrl.logs.reading import reading_of
-from kinrl.logs.roles import PROBABILITIES, READING, Roles
+from kinrl.logs.roles import PROBABILITIES, READING, RECORDED, Roles
 from kinrl.logs.shapes import unused_columns
 from kinrl.logs.sources import open_table
 
@@ -41,6 +43,8 @@ _ORDER = (
     "allowed",
     "done",
     "truncated",
+    *RECORDED,
+    "guard",
     *SEVERAL[1:],
 )
 
@@ -80,7 +84,7 @@ class UnfamiliarTable(InputError):
 
 def inspect_log(source: str, roles: Roles) -> LogInspection:
     table = open_table(source, roles, wanted_headers(roles))
-    proposal = propose(table, roles, source) if roles.to_json().keys() <= {*READING} else None
+    proposal = propose(table, roles, shown(source)) if roles.to_json().keys() <= {*READING} else None
     try:
         reading = reading_of(table, roles)
     except InputError as error:
@@ -113,9 +117,16 @@ def _roles_read(reading: Reading, actions: dict[str, int]) -> Iterator[RoleRead]
     cast, log = reading.cast, reading.log
     covariates = {"moderator": log.moderators, "control": log.controls, "task_feature": log.task_features}
     for role in _ORDER:
-        for place, field in enumerate(cast.all(role)):
+        for place, field in enumerate(cast.levers if role == "action" else cast.all(role)):
             if role == "observation":
                 text = _column_text(log.codebook.columns[place], log.episodes.numbers.get(place))
+            elif role == "action" and log.codebook.levers:
+                text = f"a lever: {listing(log.codebook.levers[place].labels, _MOST_ACTIONS)}"
+            elif role == "guard":
+                text = f"numbers, {_range(log.episodes.record[outcome_key(field.name)])}"
+            elif role in RECORDED:
+                values = log.episodes.record[role]
+                text = counted(len(np.unique(values)), "name") if RECORDED[role] == "name" else _range(values * 1.0)
             elif role in covariates:
                 text = _covariate_text(covariates[role][field.name])
             else:
@@ -165,7 +176,7 @@ def _role_text(role: str, reading: Reading, actions: dict[str, int]) -> str:
             return "levels " * (log.codebook.action_edges is not None) + ", ".join(shown[:_MOST_ACTIONS]) + rest
         case "reward":
             return (
-                f"numbers, {_range(episodes.rewards)}, mean {episodes.rewards.mean():.4g}"
+                f"numbers, {_range(episodes.rewards)}, mean {np.nanmean(episodes.rewards):.4g}"
                 + "; less is better" * bool(log.roles.minimize)
             )
         case "allowed" if episodes.allowed is not None:
@@ -177,7 +188,7 @@ def _role_text(role: str, reading: Reading, actions: dict[str, int]) -> str:
         case "done":
             return f"{counted(int(episodes.ended.sum()), 'episode')} ended"
     if episodes.propensities is None:
-        return f"{'empty' if log.doses is None else 'of exact amounts'}, so {_WITHOUT['propensity']}"
+        return f"{'empty' if log.amounts is None else 'of exact amounts'}, so {_WITHOUT['propensity']}"
     return f"the action taken had probability {_range(episodes.propensities)}"
 
 

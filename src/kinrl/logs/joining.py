@@ -8,14 +8,14 @@ from kinrl.arrays import Floats
 from kinrl.logs.contents import Contents, places_in_task
 from kinrl.logs.covariates import appended, taken
 from kinrl.logs.episodes import concatenate
-from kinrl.logs.recoding import AnyLog, recoded, widened
+from kinrl.logs.recoding import AnyLog, recoded, widened, with_columns_of
 from kinrl.logs.roles import PLACE_IN_TASK
 
 
 def in_common_codes(old: AnyLog, new: AnyLog) -> tuple[AnyLog, AnyLog]:
     """Both under the first one's codes and task numbers, with the new labels, actions and tasks appended."""
     new = recoded(new, widened(old.codebook, new))
-    old = recoded(old, new.codebook)
+    old = recoded(with_columns_of(old, new.codebook), new.codebook)
     numbers = {name: number for number, name in enumerate(dict.fromkeys(old.task_names + new.task_names))}
     renumbered = np.array([numbers[name] for name in new.task_names], np.int32)
     newcomers = np.flatnonzero(renumbered >= len(old.task_names))
@@ -40,7 +40,6 @@ def stacked(old: AnyLog, new: AnyLog) -> AnyLog:
         dates=None if old.dates is None or new.dates is None else np.concatenate([old.dates, new.dates]),
         episode_names=_filled(old, new, "episode_names", np.bytes_(b"")),
         numberings=_filled(old, new, "numberings", np.int32(0)),
-        doses=None,
         origin=None,
         notes=tuple(dict.fromkeys(old.notes + new.notes)),
         warnings=tuple(dict.fromkeys(old.warnings + new.warnings)),

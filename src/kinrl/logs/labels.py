@@ -10,9 +10,10 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "NaN", "nan", "NaT", "\\N"})
+MISSING_NUMBERS = MISSING | {"na", "null", "None", "."}
 
-_TRUE = {"true", "t", "yes", "y", "on", "wahr", "vrai", "verdadero", "ja", "oui"}
-_FALSE = {"false", "f", "no", "n", "off", "falsch", "faux", "falso", "nein", "non"}
+TRUE_WORDS = {"true", "t", "yes", "y", "on", "wahr", "vrai", "verdadero", "ja", "oui"}
+FALSE_WORDS = {"false", "f", "no", "n", "off", "falsch", "faux", "falso", "nein", "non"}
 _BIT = re.compile(r"[01]([.,]0+)?(e[+-]?0+)?")
 # No leading zeros and no long exponents: 007 and 525e5427 are names.
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
@@ -23,7 +24,7 @@ def truth_of(label: str) -> bool | None:
     word = label.casefold()
     if _BIT.fullmatch(word):
         return word[0] == "1"
-    return True if word in _TRUE else False if word in _FALSE else None
+    return True if word in TRUE_WORDS else False if word in FALSE_WORDS else None
 
 
 def number_of(label: str) -> float | None:

@@ -8,21 +8,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, numbered
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.evidence import LOG_EVIDENCE, dependence
 from kinrl.logs.limits import MAX_WHOLE_NUMBERS
+from kinrl.logs.shuffling import canonical_order
 
 SAMPLE_ROWS = 50_000
 _CERTAIN = 0.99
 _SIGMAS = 5.0
-_ENOUGH_ROWS = 100
+_ENOUGH_ROWS, _NEIGHBOURS = 100, 8
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The log's first rows."""
+    """Rows from all over the log, in an order that owes nothing to the file's unless rows follow one another."""
 
+    rows: Ints
     actions: Ints
     rewards: Floats
     propensities: Floats | None
@@ -32,16 +34,17 @@ class Sample:
 
     @classmethod
     def of(cls, episodes: Episodes) -> "Sample":
-        rows = min(episodes.rows, SAMPLE_ROWS)
-        continues = np.ones(rows, bool)
-        continues[episodes.offsets[1 : episodes.offsets.searchsorted(rows, side="right")] - 1] = False
-        known = episodes.propensities
+        pieces, rng = episodes.chopped(SAMPLE_ROWS // 100), np.random.default_rng(0)
+        order = rng.permutation(canonical_order(pieces) if pieces.rows == len(pieces) else len(pieces))
+        order = order[: np.searchsorted(pieces.lengths[order].cumsum(), SAMPLE_ROWS) + 1]
+        rows = pieces.rows_of(order)
+        continues = np.ones(len(rows), bool)
+        continues[pieces.lengths[order].cumsum() - 1] = False
+        known = ~np.isnan(episodes.rewards[rows])
+        rows, continues = rows[known], (continues & np.roll(known, -1))[known]
+        propensities = None if episodes.propensities is None else episodes.propensities[rows]
         return cls(
-            episodes.actions[:rows],
-            episodes.rewards[:rows],
-            None if known is None else known[:rows],
-            episodes.available[:rows],
-            continues[:-1],
+            rows, episodes.actions[rows], episodes.rewards[rows], propensities, episodes.available[rows], continues[:-1]
         )
 
 
@@ -56,12 +59,12 @@ def leak_in(keys: np.ndarray, numbers: Floats | None, sample: Sample) -> str | N
             "it gives away the same row's action, which the logged probabilities say was left to chance. "
             "Either it was recorded after the action, or the probabilities are wrong"
         )
-    follows = numbers is not None and _follows_reward(numbers, sample.rewards)
+    follows = (numbers is not None and _follows_reward(numbers, sample.rewards)) or _rounds_reward(groups, sample)
     fixed = np.ones(len(groups), bool) if follows else _rows_with_fixed_reward(groups, sample.rewards)
     if fixed.any() and _action_moves_reward(fixed, sample):
         return "it gives away the same row's reward, which depends on the action, so it was recorded after it"
     if follows and not _is_state(sample) and _correct_guesses(groups, numbers, sample) is None:
-        return "it gives away the same row's reward, which is this column or a rescaling of it"
+        return "it gives away the same row's reward, of which it is a copy, a rescaling or a rounding"
     return None
 
 
@@ -126,6 +129,27 @@ def _follows_reward(numbers: Floats, rewards: Floats) -> bool:
     if min(levels, len(np.unique(numbers))) <= MAX_WHOLE_NUMBERS:
         return False
     return any((np.diff(way[np.lexsort((way, numbers))]) >= 0).all() for way in (rewards, -rewards))
+
+
+def _rounds_reward(groups: Ints, sample: Sample) -> bool:
+    """Whether the column's values cut a finer reward into ranges that meet, and never overlap.
+
+    An honest column that sets the reward's level leaves gaps between the ranges, or the action fixes the rest.
+    """
+    order = np.argsort(sample.rewards, kind="stable")
+    rewards, groups, actions = sample.rewards[order], groups[order], sample.actions[order]
+    cuts, levels = np.flatnonzero(np.diff(groups)), np.unique(rewards)
+    if len(rewards) < _ENOUGH_ROWS or not 0 < len(cuts) == len(np.unique(groups)) - 1:
+        return False
+    if (rewards[cuts] == rewards[cuts + 1]).any() or len(levels) <= numbered(groups, actions).max() + 1:
+        return False
+    places = levels.searchsorted(rewards[cuts])
+    low, high = (places - _NEIGHBOURS).clip(min=0), (places + 1 + _NEIGHBOURS).clip(max=len(levels) - 1)
+    gaps = levels[places + 1] - levels[places]
+    spacings = (levels[high] - levels[low] - gaps) / np.maximum(high - low - 1, 1)
+    return bool(np.median(gaps - _NEIGHBOURS * spacings) < 0) or _action_moves_reward(
+        np.ones(len(groups), bool), sample
+    )
 
 
 def _rows_with_fixed_reward(groups: Ints, rewards: Floats) -> Bools:

@@ -6,19 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kinrl.arrays import Ints
 from kinrl.files import PathLike
 from kinrl.logs import archive, joining, recoding
 from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.contents import Contents, places_in_task
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.labels import counted
-from kinrl.logs.roles import PLACE_IN_TASK
 
 if TYPE_CHECKING:
     import polars as pl
-
-__all__ = ["PLACE_IN_TASK", "Log"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -43,9 +39,9 @@ class Log(Contents):
         """The same rows under another codebook. Logged actions that it lacks are appended to it."""
         return recoding.recoded(self, codebook)
 
-    def rebinned(self, chosen: Ints) -> "Log":
-        """All rows, binned at edges that depend on the chosen episodes alone."""
-        return self.recoded(recoding.refitted(self, np.asarray(chosen, np.int64)))
+    def with_elapsed_observed(self) -> "Log":
+        """With the days since the episode's last decision as one more observation column."""
+        return self._observing(recoding.elapsed_column(self))
 
     def with_reward_observed(self) -> "Log":
         """With the previous reward as one more observation column."""

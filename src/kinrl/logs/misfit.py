@@ -21,15 +21,16 @@ class Misfit:
 def propensity_misfit(episodes: Episodes, labels: tuple[str, ...]) -> Misfit | None:
     """Over the free choices in which an action was open, `1 / propensity` if it was taken and else 0 must average 1."""
     counts, sums, squares, occasions = np.zeros((4, len(labels)))
-    lightest = np.inf
+    lightest, by_row = np.inf, episodes.row_weights if "weight" in episodes.record else None
     for span in spill.spans(episodes.rows):
         free = episodes.available[span]
         if episodes.allowed is not None:
             free = free & (episodes.allowed[span].sum(axis=1) > 1)
         actions, weights = episodes.actions[span][free], 1 / episodes.known_propensities[span][free]
-        for power, total in enumerate((counts, sums, squares)):
-            total += np.bincount(actions, weights**power, len(labels))
-        occasions += len(actions) if episodes.allowed is None else episodes.allowed[span][free].sum(axis=0)
+        cases = np.ones(len(actions)) if by_row is None else by_row[span][free]
+        for total, terms in zip((counts, sums, squares), (cases, cases * weights, (cases * weights) ** 2), strict=True):
+            total += np.bincount(actions, terms, len(labels))
+        occasions += cases.sum() if episodes.allowed is None else cases @ episodes.allowed[span][free]
         lightest = weights.min(initial=lightest)
     if counts.sum() < 2:
         return None

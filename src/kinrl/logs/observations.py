@@ -29,6 +29,8 @@ class Observed:
     codes: Ints
     numbers: Floats | None
     """Before binning."""
+    is_new: bool
+    """No earlier fit knows the column."""
 
 
 def read_observation(cast: Cast, field: Field, known: Column | None, layout: Layout) -> Observed:
@@ -38,14 +40,22 @@ def read_observation(cast: Cast, field: Field, known: Column | None, layout: Lay
     values = _values(field, kind, layout, few=MAX_WHOLE_NUMBERS)
     if isinstance(values, tuple):
         codes, labels = values
-        return Observed(Column(name, labels), spill.computed(layout.rows, np.int16, lambda span: codes[span] + 1), None)
+        return Observed(
+            Column(name, labels),
+            spill.computed(layout.rows, np.int16, lambda span: codes[span] + 1),
+            None,
+            known is None,
+        )
     missing = spill.first_where(layout.rows, lambda span: np.isnan(values[span])) is not None
     if known is None:
         column = Column.binned(name, values, missing=missing)
     else:
         column = replace(known, labels=(*known.labels, None)) if missing and None not in known.labels else known
     return Observed(
-        column, spill.computed(layout.rows, np.int16, lambda span: column.encode_numbers(values[span])), values
+        column,
+        spill.computed(layout.rows, np.int16, lambda span: column.encode_numbers(values[span])),
+        values,
+        known is None,
     )
 
 

@@ -90,9 +90,14 @@ class Layout:
         return replace(self, offsets=offsets, tasks=tasks, episodes=episodes, ended=np.zeros(len(tasks), bool))
 
     def without(self, dropped: Ints) -> "Layout":
-        """Close up these rows, given in rising order. An episode that loses its last row merely stops."""
+        """Close up these rows, given in rising order. No episode is spliced round a gap: it stops there."""
         if not len(dropped):
             return self
+        ended = self.offsets[1:][self.ended]
+        pieces = self.split(dropped + 1)
+        return replace(pieces, ended=np.isin(pieces.offsets[1:], ended))._closed_up(dropped)
+
+    def _closed_up(self, dropped: Ints) -> "Layout":
         offsets = self.offsets - dropped.searchsorted(self.offsets)
         kept = np.flatnonzero(np.diff(offsets))
         shifts = dropped - np.arange(len(dropped))
@@ -178,6 +183,17 @@ class Arrangement:
             ),
             timing.has_dates,
         )
+
+    def moments(self, layout: Layout) -> Floats | None:
+        """When each row of a layout was, in days since 1970 or as the log numbers it. Dates come first."""
+        found = [each for each in (self.steps, self.episode_times) if each is not None]
+        if (timing := max(found, key=lambda each: each.has_dates, default=None)) is None:
+            return None
+        if timing is self.steps:
+            values = layout.arranged(timing.values)
+        else:
+            values = np.repeat(timing.values[layout.episodes], np.diff(layout.offsets))
+        return spill.computed(layout.rows, float, lambda span: values[span] / (DAY if timing.clock == "dates" else 1))
 
     def skips_stages(self) -> bool:
         """Whether the numbers of the steps say more than each row's place in its episode."""

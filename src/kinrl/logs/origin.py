@@ -34,7 +34,7 @@ class Origin:
     def column(self, name: str) -> pl.Series:
         """In the table's order. The cells of a text file are text, and a missing one is null."""
         place = self.table.require(name, "Name one that it has")
-        cells = self._cells(place)
+        cells = self.table.cells(place)
         return (blanked(as_texts(cells), MISSING) if cells.dtype == pl.String else cells).alias(cells.name)
 
     def frame(self) -> Any:
@@ -50,11 +50,8 @@ class Origin:
         }
         return pl.DataFrame({self.table.headers[place]: self._typed(place) for place in sorted(places.values())})
 
-    def _cells(self, place: int) -> pl.Series:
-        return pl.concat(self.table.column(place)).collect().to_series().alias(self.table.headers[place])
-
     def _typed(self, place: int) -> pl.Series:
-        cells = self._cells(place)
+        cells = self.table.cells(place)
         if cells.dtype.is_decimal():
             return cells.cast(pl.Float64)
         if self.table.typed or cells.dtype != pl.String:

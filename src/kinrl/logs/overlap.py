@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kinrl.arrays import Bools, Ints
+from kinrl.logs import hashing
 from kinrl.logs.cautions import log_warnings
 from kinrl.logs.contents import places_in_task
 from kinrl.logs.counterparts import NEW, Counterparts, counterparts
@@ -13,9 +14,6 @@ from kinrl.logs.joining import in_common_codes, stacked
 from kinrl.logs.labels import counted
 from kinrl.logs.log import Log
 from kinrl.logs.roles import PLACE_IN_TASK
-from kinrl.logs.sketches import seen_share, sketch
-
-__all__ = ["Merged", "merged", "seen_share", "sketch"]
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,18 @@ class Merged:
     """Empty if nothing was new."""
     notes: tuple[str, ...]
     """What was skipped, extended or replaced. The log's notes end with these."""
+    added: Bools
+    """`[rows]`: the stored log did not have it."""
 
 
 def merged(old: Log, more: Log) -> Merged:
     """Rows that `old` holds are skipped, episodes that have grown are extended, and the rest are added."""
     table_warnings = [each for log in (old, more) for each in _without(log.warnings, log_warnings(log))]
+    known = len(old.codebook.actions)
     old, more = in_common_codes(old, more)
     found = counterparts(old, more)
+    if len(old.codebook.actions) > known:
+        old, more = _before_new_actions(old, more, known, found.rows != NEW)
     if more.episode_names is not None and found.numbering:
         more = replace(more, numberings=np.full(len(more.episodes), found.numbering, np.int32))
     both, stored = stacked(old, more), old.episodes
@@ -40,11 +43,14 @@ def merged(old: Log, more: Log) -> Merged:
     owners = np.concatenate([stored.per_row(np.arange(len(stored))), homes])
     owners[stored.rows_of(found.superseded)] = NEW
     endings = _endings(old, more, found.rows)
-    log = _regrouped(both, owners, endings)
+    sources, corrected = np.arange(both.episodes.rows), _corrected(old, more, found.rows)
+    sources[found.rows[corrected]] = stored.rows + corrected
+    log, rows = _regrouped(both, owners, endings, sources)
 
     finished = stored.tasks[endings[stored.lasts] != stored.ended]
-    changed = np.union1d(more.episodes.per_row(more.episodes.tasks)[found.rows == NEW], finished)
-    notes = tuple(_notes(more, found, extended))
+    tasks = more.episodes.per_row(more.episodes.tasks)
+    changed = np.unique(np.concatenate([tasks[found.rows == NEW], tasks[corrected], finished]))
+    notes = tuple(_notes(more, found, extended, len(corrected)))
     if (found.rows != NEW).any():  # The same rows may have been dropped from both.
         log = replace(log, dropped={key: max(old.dropped.get(key, 0), more.dropped.get(key, 0)) for key in log.dropped})
     log = replace(
@@ -52,7 +58,40 @@ def merged(old: Log, more: Log) -> Merged:
         notes=(*_without(log.notes, notes), *notes),
         warnings=tuple(dict.fromkeys([*table_warnings, *log_warnings(log)])),
     )
-    return Merged(log, tuple(log.task_names[task] for task in changed), notes)
+    return Merged(log, tuple(log.task_names[task] for task in changed), notes, rows >= stored.rows)
+
+
+def _corrected(old: Log, more: Log, repeated: Ints) -> Ints:
+    """The new rows that have a stored row's identifier, and differ from it."""
+    rows = np.flatnonzero(repeated != NEW) if "id" in more.episodes.record else np.zeros(0, int)
+    if not len(rows):
+        return rows
+
+    def contents(log: Log) -> hashing.Hashes:
+        numbers = [
+            hashing.rounded(values * 1.0) for key, values in sorted(log.episodes.record.items()) if key in shared
+        ]
+        return hashing.combined(hashing.outcomes(log), hashing.situations(log), *numbers)
+
+    shared = old.episodes.record.keys() & more.episodes.record.keys()
+    return rows[contents(more)[rows] != contents(old)[repeated[rows]]]
+
+
+def _before_new_actions(old: Log, more: Log, known: int, repeated: Bools) -> tuple[Log, Log]:
+    """A new action was not open in the stored rows, nor before the day on which it was first taken."""
+
+    def closed(log: Log, rows: Bools) -> Log:
+        episodes, allowed = log.episodes, log.episodes.open_actions.copy()
+        allowed[:, known:] &= ~rows | (episodes.actions[:, None] == np.arange(known, episodes.action_count))
+        permitted = None if episodes.permitted is None else episodes.permitted & allowed
+        return replace(log, episodes=replace(episodes, allowed=allowed, permitted=permitted))
+
+    early = np.repeat(repeated[:, None], more.episodes.action_count - known, axis=1)
+    if more.dates is not None:
+        days = np.floor(more.episodes.per_row(more.dates))
+        for action, column in enumerate(early.T, known):
+            column |= days < days[more.episodes.actions == action].min(initial=np.inf)
+    return closed(old, np.ones((old.episodes.rows, 1), bool)), closed(more, early)
 
 
 def _homes(old: Log, more: Log, found: Counterparts) -> tuple[Ints, int]:
@@ -74,18 +113,22 @@ def _endings(old: Log, more: Log, repeated: Ints) -> Bools:
     return endings
 
 
-def _regrouped(both: Log, owners: Ints, endings: Bools) -> Log:
-    """The rows that have an owner, as one episode for each."""
+def _regrouped(both: Log, owners: Ints, endings: Bools, sources: Ints) -> tuple[Log, Ints]:
+    """The rows that have an owner, as one episode for each, with the contents of their `sources`. Also those rows."""
     tasks, rows = both.episodes.per_row(both.episodes.tasks), np.flatnonzero(owners != NEW)
     rows = rows[np.lexsort((owners[rows], tasks[rows]))]
     lasts = np.flatnonzero(np.diff(owners[rows], append=NEW))
-    episodes = both.episodes.of_rows(rows, np.diff(lasts, prepend=-1), tasks[rows[lasts]], endings[rows[lasts]])
-    log = both.with_rows(episodes, rows)
-    return replace(log, times=places_in_task(episodes)) if log.time_name == PLACE_IN_TASK else log
+    episodes = both.episodes.of_rows(
+        sources[rows], np.diff(lasts, prepend=-1), tasks[rows[lasts]], endings[rows[lasts]]
+    )
+    log = both.with_rows(episodes, sources[rows])
+    return replace(log, times=places_in_task(episodes)) if log.time_name == PLACE_IN_TASK else log, rows
 
 
-def _notes(more: Log, found: Counterparts, extended: int) -> Iterator[str]:
-    if skipped := int((found.rows != NEW).sum()):
+def _notes(more: Log, found: Counterparts, extended: int, corrected: int) -> Iterator[str]:
+    if corrected:
+        yield f"Replaced {counted(corrected, 'row')} that {more.source} corrects."
+    if skipped := int((found.rows != NEW).sum()) - corrected:
         yield f"Skipped {counted(skipped, 'row')} of {more.source} that the fit already held."
     elif found.restarted:
         yield f"The episodes of {more.source} have names that the fit holds, but other rows, so all were added."

@@ -11,6 +11,7 @@ from kinrl.logs.episodes import Episodes
 from kinrl.logs.fields import NO_LABEL
 from kinrl.logs.log import Log
 from kinrl.logs.reading import reading_as_before, reading_of, table_as_before, with_logged_actions
+from kinrl.logs.recoding import within_limits
 from kinrl.logs.remembering import fitted_to_list, still_fitting
 from kinrl.logs.roles import Roles
 
@@ -22,14 +23,14 @@ class Pending:
     history: Log
     """Every row with an action and a reward. A task may have no episodes here, and so may all."""
     episodes: Episodes
-    """One for each of `history.task_names`, whose last row is the decision to make.
+    """Every episode that waits for an action, and the latest of each other task. Its last row is the decision to make.
 
     That row has its observation and availability; its action is a placeholder. An unknown reward is NaN.
     """
     episode_names: tuple[str | None, ...]
-    """`[tasks]`: None if there is no episode column, or if the last episode ended and a new one begins."""
+    """`[episodes]`: None if there is no episode column, or if the last episode ended and a new one begins."""
     waiting: Bools
-    """`[tasks]`: the table has a row for this decision. Otherwise it is free, with nothing seen."""
+    """`[episodes]`: the table has a row for this decision. Otherwise it is free, with nothing seen."""
 
 
 def read_pending(source: Any, remembered: Roles, codebook: Codebook, given: Roles | None = None) -> Pending:
@@ -42,6 +43,9 @@ def read_pending(source: Any, remembered: Roles, codebook: Codebook, given: Role
     taken = acted | ~episodes.available
 
     open_ones = _open_episodes(episodes, acted, named_by_time=reading.arrangement.episode_times is not None)
+    open_ones = np.union1d(open_ones, np.flatnonzero(~acted[episodes.lasts] & episodes.available[episodes.lasts]))
+    if reading.cast.one("task") is None and reading.cast.one("done") and acted[episodes.lasts].all():
+        open_ones = np.flatnonzero(~episodes.ended) if not episodes.ended.all() else open_ones
     waiting = ~acted[episodes.lasts[open_ones]]
     fresh = ~waiting & episodes.ended[open_ones]
     names = layout.episode_names
@@ -76,8 +80,9 @@ def read_rows(
     With no episode or step column and no actions, every row is an episode of its own. Unless the policy
     `needs_task`, as one for several tasks does, the table may lack the task column too.
     """
-    given = given or Roles()
-    table = table_as_before(source, remembered, given)
+    given, remembered = given or Roles(), replace(remembered, rewards=None)
+    # Rows that share an identifier are still each given their answer.
+    table = table_as_before(source, replace(remembered, id=None), replace(given, id=None))
     reading = reading_of(*fitted_to_list(table, remembered, given, needs_task), codebook, pending=True)
     log, acted = _with_placeholders(reading.log)
     assert log.origin is not None
@@ -91,7 +96,7 @@ def has_decisions(source: Any, remembered: Roles, given: Roles | None = None) ->
     given = given or Roles()
     table = table_as_before(source, remembered, given)
     roles = still_fitting(table, remembered, given)
-    named = (getattr(roles, role) or role for role in ("action", "reward"))
+    named = (*roles.action_columns, roles.reward or "reward")
     return not (roles.independent or roles.stage) and all(table.find(name) is not None for name in named)
 
 
@@ -145,8 +150,10 @@ def _up_to_decision(log: Log, chosen: Ints, taken: Bools, waiting: Bools, fresh:
         result.allowed[unwritten] = True
         for stage, codes in enumerate(log.codebook.stage_actions or ()):
             result.allowed[unwritten[result.steps[unwritten] == stage]] = np.isin(np.arange(result.action_count), codes)
+    if result.permitted is not None:
+        result.permitted[unwritten] = True
     result.actions[result.lasts], result.rewards[result.lasts] = _placeholders(result, result.lasts), np.nan
-    return result
+    return within_limits(replace(up_to, episodes=result, codebook=codebook)).episodes
 
 
 def _of_rows(log: Log, rows: Ints, lengths: Ints, tasks: Ints, ended: Bools) -> Log:

@@ -4,7 +4,7 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats
 from kinrl.errors import InputError
-from kinrl.logs import doses, spill
+from kinrl.logs import amounts, spill
 from kinrl.logs.casting import Cast
 from kinrl.logs.decisions import DecisionRows
 from kinrl.logs.fields import NO_LABEL, Field
@@ -15,24 +15,24 @@ _ROUNDING = 1e-6
 _ESTIMATED = "The log has no propensities, so they are estimated from it."
 
 
-def read_propensities(cast: Cast, decisions: DecisionRows) -> tuple[Floats | None, tuple[str, ...]]:
-    """In the table's order, with notes. They are checked on every row that is used and whose action was free."""
+def read_propensities(cast: Cast, decisions: DecisionRows, kept: Bools) -> tuple[Floats | None, tuple[str, ...]]:
+    """In the table's order, with notes. They are checked on every row that is `kept` and whose action was free."""
     role = "treat_probability" if cast.roles.treat_probability not in (None, "") else "propensity"
-    stated = _stated(cast, role, densities=decisions.doses is not None)
+    stated = _stated(cast, role, densities=decisions.amounts is not None)
     if stated is None:
         return None, (_ESTIMATED,)
-    if decisions.doses is None or role == "treat_probability":
-        return _of_actions_taken(cast, decisions, role, stated), ()
+    if decisions.amounts is None or role == "treat_probability":
+        return _of_actions_taken(cast, decisions, role, stated, kept), ()
     free = decisions.available & (decisions.actions != NO_LABEL)
-    found = doses.level_propensities(decisions.doses[free], stated[free], decisions.actions[free])
+    found = amounts.level_propensities(decisions.amounts[free], stated[free], decisions.actions[free])
     if found is None:
         return None, (
-            "The logged probabilities are of exact amounts, and are not those of one distribution for all rows, so "
-            "the propensities of the levels are estimated from the log.",
+            "The logged propensities fit the amounts neither as densities nor as probabilities, so those of the "
+            "levels are estimated from the log.",
         )
     propensities = np.ones(len(free))
     propensities[free] = found
-    return propensities, ("A level's propensity is the sum of the logged probabilities of its amounts.",)
+    return propensities, ("A level's propensity comes from the logged probabilities of its amounts.",)
 
 
 def _stated(cast: Cast, role: str, *, densities: bool) -> Floats | None:
@@ -47,14 +47,14 @@ def _stated(cast: Cast, role: str, *, densities: bool) -> Floats | None:
     return None
 
 
-def _of_actions_taken(cast: Cast, decisions: DecisionRows, role: str, stated: Floats) -> Floats:
+def _of_actions_taken(cast: Cast, decisions: DecisionRows, role: str, stated: Floats, kept: Bools) -> Floats:
     treating = _treating(cast, decisions) if role == "treat_probability" else None
 
     def of_action_taken(span: slice) -> Floats:
         chance = stated[span]
         if treating is not None:
             chance = np.where(treating[decisions.actions[span]], chance, 1 - chance)
-        used = decisions.available[span] & (decisions.actions[span] != NO_LABEL) & ~np.isnan(decisions.rewards[span])
+        used = decisions.available[span] & (decisions.actions[span] != NO_LABEL) & kept[span]
         if decisions.menus is not None:
             used &= ~decisions.menus.single[decisions.menus.codes[span]]
         bad = used & ~((chance > 0) & (stated[span] >= 0) & (stated[span] <= 1 + _ROUNDING))

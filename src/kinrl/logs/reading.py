@@ -1,17 +1,17 @@
 """Reading a log from a file or a frame."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
+from kinrl.errors import UnknownKeywordError
 from kinrl.logs.assembly import Reading, assemble
 from kinrl.logs.casting import cast_roles, wanted_headers
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import NO_NEWS
-from kinrl.logs.labels import counted, quoted
+from kinrl.logs.labels import counted, quoted, suggestion
 from kinrl.logs.log import Log
-from kinrl.logs.remembering import still_fitting
-from kinrl.logs.roles import Names, Roles
+from kinrl.logs.remembering import for_acting, still_fitting
+from kinrl.logs.roles import ROLES, Roles
 from kinrl.logs.sources import open_table
 from kinrl.logs.stages import cast_stages
 from kinrl.logs.tables import Table
@@ -19,48 +19,34 @@ from kinrl.logs.tables import Table
 __all__ = ["read_as_before", "read_log", "read_more", "read_with"]
 
 
-def read_log(
-    source: Any,
-    *,
-    task: str | None = None,
-    episode: str | None = None,
-    step: str | None = None,
-    observation: Names | None = None,
-    action: str | None = None,
-    reward: Names | None = None,
-    propensity: str | float | Sequence[str | float] | None = None,
-    treat_probability: str | float | None = None,
-    treatment: str | int | None = None,
-    available: str | None = None,
-    default_action: str | int | None = None,
-    done: str | None = None,
-    truncated: str | None = None,
-    allowed: str | None = None,
-    independent: bool | None = None,
-    minimize: bool | None = None,
-    stage: Names | Mapping[str, Names] | None = None,
-    categorical: Names | None = None,
-    numeric: Names | None = None,
-    moderator: Names | None = None,
-    control: Names | None = None,
-    task_feature: Names | None = None,
-    missing_reward: Literal["drop", "zero"] | None = None,
-    allow_leaks: bool | None = None,
-    encoding: str | None = None,
-    decimal: Literal[".", ","] | None = None,
-    date_format: str | None = None,
-    sheet: str | None = None,
-) -> Log:
+def read_log(source: Any, **roles: Any) -> Log:
     """Read a table in which each row is one decision.
 
-    `source` is a CSV, TSV, JSON Lines, Excel, Parquet, Stata, SPSS, SAS or R file; a folder, pattern or list of
-    Parquet files; or a pandas or Polars frame. Each role names its column. One that is not given uses the column of its
-    own name if there is one, and `""` says that there is none. `kinrl check --help` describes each option.
+    Parameters
+    ----------
+    source
+        A CSV, TSV, JSON Lines, Excel, Parquet, Stata, SPSS, SAS or R file; a folder, pattern or list of Parquet files;
+        a pandas or Polars frame; a DuckDB relation; or a database's URL or connection, with `table` or `query`.
+    **roles
+        Each flag of `kinrl check --help`, such as `task`, `observation`, `action`, `reward` and `propensity`. A role
+        that is not given uses the column of its own name if there is one, and `""` says that there is none.
 
-    Raises `InputError`, naming the row, the column and the cure, for a table that cannot be used.
+    Returns
+    -------
+    Log
+
+    Raises
+    ------
+    InputError
+        For a table that cannot be used. It names the row, the column and the cure.
+
+    Examples
+    --------
+    >>> log = kinrl.read_log("campaign.csv", independent=True, observation="x*", action="offer", propensity=0.5)
     """
-    given = {name: value for name, value in locals().items() if name != "source"}
-    return read_with(source, Roles.of(**given))
+    for name in roles.keys() - ROLES.keys():
+        raise UnknownKeywordError(f"read_log has no option {quoted(name)}.{suggestion(name, ROLES)}")
+    return read_with(source, Roles.of(**roles))
 
 
 def read_with(source: Any, roles: Roles) -> Log:
@@ -88,8 +74,14 @@ def read_as_before(source: Any, remembered: Roles, codebook: Codebook, given: Ro
 
 
 def read_more(source: Any, remembered: Roles, codebook: Codebook, given: Roles | None = None) -> Log:
-    """Like `read_as_before`, but keeping labels that the codebook lacks, for `Log.extended`."""
-    return reading_as_before(source, remembered, codebook, given).log
+    """Like `read_as_before`, but keeping labels and observation columns that the codebook lacks, for `Log.extended`."""
+    given = given or Roles()
+    table = table_as_before(source, remembered, given)
+    roles = still_fitting(table, remembered, given)
+    if given.observation and all(table.find(name) is not None for name in codebook.table_columns):
+        roles = replace(roles, observation=(*codebook.table_columns, *given.observation))
+    log = reading_of(table, roles, codebook).log
+    return replace(log, roles=replace(log.roles, forbid=remembered.forbid, levels=remembered.levels))
 
 
 def reading_with(source: Any, roles: Roles) -> Reading:
@@ -107,14 +99,24 @@ def reading_as_before(
     """Its log has the codebook's actions and kinds of column, but still its own labels."""
     given = given or Roles()
     table = table_as_before(source, remembered, given)
-    return reading_of(table, still_fitting(table, remembered, given), codebook, pending=pending)
+    roles = (for_acting if pending else still_fitting)(table, remembered, given)
+    return reading_of(table, roles, codebook, pending=pending)
 
 
 def table_as_before(source: Any, remembered: Roles, given: Roles) -> Table:
-    return open_table(source, given.over(remembered), wanted_headers(remembered, given))
+    """A remembered table of rewards is joined only to a log that has no reward column of its own."""
+    roles, wanted = given.over(remembered), wanted_headers(remembered, given)
+    table = open_table(source, roles if given.rewards else replace(roles, rewards=None), wanted)
+    reward = table.find(roles.reward or "reward")
+    logged = table.find(roles.action_columns[0]) is not None
+    lacking = reward is None or not table.cells(reward).count()
+    return open_table(source, roles, wanted) if roles.rewards and logged and lacking else table
 
 
 def with_logged_actions(codebook: Codebook, log: Log) -> Codebook:
     """The codebook with the log's actions, and with its no-treatment action if it knows one."""
     default = log.codebook.default_action if log.has_default_action else codebook.default_action
-    return replace(codebook, actions=log.codebook.actions, default_action=default)
+    own = log.codebook
+    return replace(
+        codebook, actions=own.actions, default_action=default, levers=own.levers, combinations=own.combinations
+    )

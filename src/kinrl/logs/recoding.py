@@ -5,12 +5,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, means_by
 from kinrl.errors import InputError
-from kinrl.logs import doses, spill
+from kinrl.logs import amounts, spill
 from kinrl.logs.codebook import Codebook, Column
+from kinrl.logs.conditions import limit_text
 from kinrl.logs.contents import Contents
-from kinrl.logs.episodes import NO_NEWS
+from kinrl.logs.episodes import NO_NEWS, TIME
 from kinrl.logs.labels import as_number, listing, number_text, quoted
 from kinrl.logs.limits import MAX_LABELS
 
@@ -18,6 +19,23 @@ AnyLog = TypeVar("AnyLog", bound=Contents)
 
 FEW_REWARDS = 8
 """Up to this many different rewards are observed by value; more are binned."""
+
+
+def with_columns_of(log: AnyLog, codebook: Codebook) -> AnyLog:
+    """With nothing seen in the columns that `widened` added."""
+    episodes, added = log.episodes, codebook.columns[len(log.codebook.columns) :]
+    if not added:
+        return log
+    own = replace(log.codebook, columns=(*log.codebook.columns, *added))
+    blanks = np.tile(np.array([column.nothing_seen for column in added], np.int16), (episodes.rows, 1))
+    numbers = {own.places[each.name]: np.full(episodes.rows, np.nan) for each in added if each.edges is not None}
+    episodes = replace(
+        episodes,
+        observations=np.hstack([episodes.observations, blanks]),
+        code_counts=own.code_counts,
+        numbers={**episodes.numbers, **numbers},
+    )
+    return replace(log, episodes=episodes, codebook=own, roles=replace(log.roles, observation=tuple(own.table_columns)))
 
 
 def recoded(log: AnyLog, codebook: Codebook) -> AnyLog:
@@ -41,22 +59,27 @@ def recoded(log: AnyLog, codebook: Codebook) -> AnyLog:
         action_count=len(codebook.actions),
         default_action=codebook.default_action,
         numbers=numbers,
-        allowed=_allowed(log, codebook),
+        allowed=_by_action(episodes.allowed, log, codebook),
+        permitted=_by_action(episodes.permitted, log, codebook),
     )
-    return replace(log, episodes=episodes, codebook=codebook)
+    return within_limits(replace(log, episodes=episodes, codebook=codebook))
 
 
-def refitted(log: Contents, chosen: Ints) -> Codebook:
-    """The log's codebook with bin edges from the chosen episodes."""
-
-    def refit(column: Column) -> Column:
-        numbers = None if column.edges is None else _numbers(log, column)
-        if numbers is None:
-            return column
-        own = numbers[log.episodes.rows_of(chosen)]
-        return Column.binned(column.name, own, missing=None in column.labels, source=column.source)
-
-    return replace(log.codebook, columns=tuple(map(refit, log.codebook.columns)))
+def within_limits(log: AnyLog) -> AnyLog:
+    """With what its codebook's limits permit in each row."""
+    episodes, codebook = log.episodes, log.codebook
+    if not codebook.limits:
+        return log
+    permitted = np.concatenate([codebook.permitted(part.readings()) for part, _ in episodes.stretches()])
+    permitted &= episodes.open_actions & (True if episodes.permitted is None else episodes.permitted)
+    if not (some := permitted.any(axis=1)).all():
+        row = int(some.argmin())
+        place = log.source if log.origin is None else log.origin.table.place(int(log.origin.rows[row]))
+        raise InputError(
+            f"{place}: no action is left by the limits {listing(map(limit_text, codebook.limits))}. A missing value "
+            "counts as crossing one. Loosen --forbid or --levels, or correct the row."
+        )
+    return replace(log, episodes=replace(episodes, permitted=permitted, code_counts=codebook.code_counts))
 
 
 def widened(codebook: Codebook, log: Contents) -> Codebook:
@@ -68,10 +91,10 @@ def widened(codebook: Codebook, log: Contents) -> Codebook:
             own = _counterpart(log, codebook, column)
             labels = [None] if own is None else _logged_labels(log, own, numbers_too=column.edges is None)
         elif column.source == "reward" and column.edges is None:
-            labels = [*map(number_text, np.unique(log.episodes.rewards)[: 2 * FEW_REWARDS])]
+            labels = [*map(number_text, _known_rewards(log)[: 2 * FEW_REWARDS])]
         else:
             return column
-        new = [label for label in labels if column.encode(label) == NO_NEWS and (column.edges is None or label is None)]
+        new = [each for each in labels if (column.edges is None or each is None) and column.encode(each) == NO_NEWS]
         if len(column.labels) + len(new) > MAX_LABELS:
             raise InputError(
                 f"With {log.source}, the observation {quoted(column.name)} would have more than "
@@ -79,12 +102,19 @@ def widened(codebook: Codebook, log: Contents) -> Codebook:
             )
         return replace(column, labels=(*column.labels, *new))
 
-    return replace(codebook, columns=tuple(map(widen, codebook.columns)))
+    columns, own = tuple(map(widen, codebook.columns)), log.codebook.table_columns
+    # A new column has a code for the earlier rows, in which it was not seen.
+    added = [
+        column if None in column.labels else replace(column, labels=(*column.labels, None))
+        for name, column in own.items()
+        if name not in codebook.table_columns and own.keys() >= codebook.table_columns.keys()
+    ]
+    return replace(codebook, columns=(*columns, *added))
 
 
 def reward_column(log: Contents) -> Column:
     name, rewards = "previous reward", log.episodes.rewards
-    values = np.unique(rewards)
+    values = _known_rewards(log)
     if len(values) <= FEW_REWARDS:
         return Column(name, (*map(number_text, values), None), source="reward")
     return Column.binned(name, rewards, missing=True, source="reward")
@@ -94,46 +124,67 @@ def time_column(log: Contents) -> Column:
     return Column.binned("step in episode", log.episodes.steps, missing=False, source="time")
 
 
+def elapsed_column(log: Contents) -> Column:
+    return Column.binned("days since the last decision", elapsed_days(log), missing=True, source="elapsed")
+
+
+def elapsed_days(log: Contents) -> Floats:
+    """`[rows]`, NaN at an episode's first row and in a log without dates."""
+    episodes = log.episodes
+    if log.dates is None or TIME not in episodes.record:
+        return np.full(episodes.rows, np.nan)
+    return np.where(episodes.steps > 0, np.diff(episodes.record[TIME], prepend=np.nan), np.nan)
+
+
+def _known_rewards(log: Contents) -> Floats:
+    values = np.unique(log.episodes.rewards)
+    return values[~np.isnan(values)]
+
+
 def _at_levels(log: AnyLog, codebook: Codebook, edges: tuple[float, ...]) -> AnyLog:
     """With the log's amounts cut at the codebook's edges."""
     if (log.codebook.actions, log.codebook.action_edges) == (codebook.actions, edges):
         return log
-    episodes, labels, amounts = log.episodes, log.codebook.actions, log.doses
+    episodes, labels, given = log.episodes, log.codebook.actions, log.amounts
     if None in (numbers := [*map(as_number, labels)]):
         raise InputError(
             f"The policy's actions are amounts, but {log.source} has {quoted(labels[numbers.index(None)])}."
         )
-    if amounts is None:
-        amounts = np.array(numbers)[episodes.actions]
-    levels, free, propensities = doses.levels_of(amounts, edges), episodes.available, episodes.propensities
-    if propensities is not None and not doses.are_labels(amounts, codebook.actions):
-        if doses.are_labels(amounts, labels):
-            found = doses.level_propensities(amounts[free], propensities[free], levels[free])
-        else:  # It kept its propensities only because every row drew from one distribution.
+    exact = np.array(numbers)[episodes.actions]
+    given = exact if given is None else np.where(np.isnan(given), exact, given)
+    levels, free, propensities = amounts.levels_of(given, edges), episodes.available, episodes.propensities
+    if propensities is not None and not amounts.are_labels(given, codebook.actions):
+        if amounts.are_labels(given, labels):
+            found = amounts.level_propensities(given[free, None], propensities[free], levels[free])
+        elif not np.allclose(propensities, means_by(episodes.actions, propensities)[episodes.actions], rtol=0.02):
+            found = None
+        else:  # Every row drew from one distribution.
             found = np.bincount(levels[free])[levels[free]] / free.sum()
         propensities = None
         if found is not None:
             propensities = np.ones(episodes.rows)
             propensities[free] = found
-    episodes = replace(episodes, actions=levels, propensities=propensities, allowed=_allowed(log, codebook))
+    allowed, permitted = (_by_action(each, log, codebook) for each in (episodes.allowed, episodes.permitted))
+    episodes = replace(episodes, actions=levels, propensities=propensities, allowed=allowed, permitted=permitted)
     return replace(log, episodes=episodes, codebook=replace(codebook, columns=log.codebook.columns))
 
 
 def _with_logged_actions(codebook: Codebook, log: Contents) -> tuple[Codebook, Ints]:
-    actions = list(codebook.actions)
+    actions, combinations = list(codebook.actions), list(codebook.combinations)
     codes = np.zeros(len(log.codebook.actions), np.int16)
     for old, label in enumerate(log.codebook.actions):
         code = codebook.find_action(label)
         if code is None and (log.episodes.actions == old).any():
             code = len(actions)
             actions.append(label)
+            combinations += log.codebook.combinations[old : old + 1]
         codes[old] = code or 0
-    return replace(codebook, actions=tuple(actions)), codes
+    levers = log.codebook.levers if len(actions) > len(codebook.actions) else codebook.levers
+    return replace(codebook, actions=tuple(actions), levers=levers, combinations=tuple(combinations)), codes
 
 
-def _allowed(log: Contents, codebook: Codebook) -> Bools | None:
-    """An action that the log does not know was never listed as open."""
-    before = log.episodes.allowed
+def _by_action(before: Bools | None, log: Contents, codebook: Codebook) -> Bools | None:
+    """`[rows, actions]` in the codebook's codes. An action that the log does not know was never listed as open."""
     if before is None or codebook.actions == log.codebook.actions:
         return before
     allowed = np.zeros((len(before), len(codebook.actions)), bool)
@@ -162,6 +213,8 @@ def _numbers(log: Contents, column: Column) -> Floats | Ints | None:
     """What one of the log's own columns, or a derived one, held before it was coded."""
     if column.source == "time":
         return log.episodes.steps
+    if column.source == "elapsed":
+        return elapsed_days(log)
     if column.source == "table":
         return log.episodes.numbers.get(log.codebook.places[column.name])
     previous = np.roll(log.episodes.rewards, 1)

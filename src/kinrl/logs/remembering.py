@@ -26,6 +26,15 @@ def still_fitting(table: Table, remembered: Roles, given: Roles) -> Roles:
     changes: dict = {"categorical": None, "numeric": None, "decimal": None if table.decimal else remembered.decimal}
     if remembered.allowed and not has(remembered.allowed) and has("allowed"):
         changes["allowed"] = "allowed"
+    if remembered.levers and not all(map(has, remembered.levers)) and has("action"):
+        changes["levers"] = None
+    changes |= {
+        role: None
+        for role in ("id", "cluster", "weight")
+        if getattr(remembered, role) and not has(getattr(remembered, role))
+    }
+    # The codebook holds the limits.
+    changes |= {"forbid": None, "levels": None}
     for role in (*DEFAULTED, "truncated"):
         name = getattr(remembered, role)
         # Without these the log would be misread, unless it is one that kinrl or an agent wrote.
@@ -48,10 +57,18 @@ def still_fitting(table: Table, remembered: Roles, given: Roles) -> Roles:
     return given.over(replace(remembered, **changes))
 
 
+def for_acting(table: Table, remembered: Roles, given: Roles) -> Roles:
+    """Without the fit's column of availability, those who must not be treated would be."""
+    roles = still_fitting(table, remembered, given)
+    lost = remembered.available and roles.available is None and table.find("available") is None
+    return replace(roles, available=remembered.available) if lost else roles
+
+
 def fitted_to_list(table: Table, remembered: Roles, given: Roles, needs_task: bool) -> tuple[Table, Roles]:
     """The roles for a table of cases to decide on, and that table with empty columns for any action and reward."""
-    roles = still_fitting(table, remembered, given)
+    roles = for_acting(table, remembered, given)
     changes: dict[str, Any] = dict.fromkeys(PROBABILITIES, "") | {"moderator": None, "control": None}
+    changes |= dict.fromkeys(("guard", "weight", "censored", "settle", "up_to"))
 
     def place(role: str) -> int | None:
         name = getattr(roles, role)
@@ -62,13 +79,14 @@ def fitted_to_list(table: Table, remembered: Roles, given: Roles, needs_task: bo
     if roles.stage:
         changes["episode"] = roles.episode if given.episode or place("episode") is not None else None
         return table, replace(roles, **changes)
-    action = place("action")
+    action = table.find(roles.action_columns[0])
     if action is None or not Field(table, action, "", roles).has_values():
         lacking = [role for role in ("episode", "step", "done", "truncated") if place(role) is None]
         changes |= {role: None for role in lacking if not getattr(given, role)}
         if "episode" in lacking and "step" in lacking:
             changes["independent"] = True
-    unlogged = [getattr(roles, role) or role for role in ("action", "reward") if not getattr(given, role)]
+    unlogged = [*roles.action_columns] * (not (given.action or given.levers))
+    unlogged += [roles.reward or "reward"] * (not given.reward)
     return table.with_empty(unlogged), replace(roles, **changes)
 
 

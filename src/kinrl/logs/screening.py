@@ -23,7 +23,8 @@ def _watched(cast: Cast) -> list[tuple[str, Field]]:
 def refuse_outcomes(cast: Cast) -> None:
     for role, field in _watched(cast):
         for outcome in ("action", "reward"):
-            if field.place == cast.fields[outcome][0].place and not cast.roles.allow_leaks:
+            after = cast.levers if outcome == "action" else (*cast.all("reward"), *cast.all("guard"))
+            if any(field.place == each.place for each in after) and not cast.roles.allow_leaks:
                 raise _leak_error(field, role, f"it is the same row's {outcome}, and so gives it away")
 
 
@@ -33,14 +34,14 @@ def leak_notes(cast: Cast, log: Contents, observed: list[Observed]) -> Iterator[
         return
     sample = leaks.Sample.of(log.episodes)
     columns = [
-        Covariate(each.codes[: len(sample.actions)] - 1, tuple(label or "" for label in each.column.labels))
+        Covariate(each.codes - 1, tuple(label or "" for label in each.column.labels))
         if each.numbers is None
         else Covariate(each.numbers)
         for each in observed
     ]
     columns += [*log.moderators.values(), *log.controls.values()]
     for (role, field), column in zip(_watched(cast), columns, strict=True):
-        keys = column.values[: len(sample.actions)]
+        keys = column.values[sample.rows]
         numbers = keys if column.labels is None else _as_numbers(column.labels, keys)
         if reason := leaks.leak_in(keys, numbers, sample):
             raise _leak_error(field, role, reason)

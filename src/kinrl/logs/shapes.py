@@ -11,7 +11,7 @@ from kinrl.logs.episodes import Episodes
 from kinrl.logs.evidence import dependence
 from kinrl.logs.labels import counted, quoted, suggestion, words_of
 from kinrl.logs.limits import MAX_WHOLE_NUMBERS
-from kinrl.logs.roles import flag
+from kinrl.logs.roles import RECORDED, flag
 
 COST_WORDS = frozenset({"cost", "costs", "loss", "losses", "regret", "penalty", "expense", "expenses"})
 IDENTIFIER_WORDS = frozenset({"id", "uid", "uuid", "guid", "pid", "pidnum", "seqn", "index", "idx", "key", "rowid"})
@@ -23,16 +23,20 @@ _SIGMAS = 6
 def table_warnings(cast: Cast, log: Contents, *, first: bool) -> Iterator[str]:
     """Unless this is the `first` reading, a fit has settled what the columns are."""
     yield from _chained(cast, log)
-    yield from _total_row(log)
-    reward = cast.fields["reward"][0].header
-    if cast.roles.minimize is None and COST_WORDS & {*words_of(reward)}:
-        yield (
-            f"The reward {quoted(reward)} is named like a cost, but more of it counts as better. Pass --minimize "
-            "if less is better, or --maximize if more is."
-        )
     if first:
         yield from _identifiers(cast, log)
         yield from _near_misses(cast)
+
+
+def refuse_misreadings(cast: Cast, log: Contents) -> None:
+    """Each of these would give a wrong verdict, and only the user can say what was meant."""
+    reward = cast.fields["reward"][0]
+    if cast.roles.minimize is None and COST_WORDS & {*words_of(reward.header)}:
+        raise reward.error(
+            None, "it is named like a cost. Pass --minimize if less is better, or --maximize if more is."
+        )
+    if (row := _total_row(log)) is not None:
+        raise reward.error(row, "this reward is the sum of all the others, like a total. Remove the row.")
 
 
 def unused_columns(cast: Cast) -> list[str]:
@@ -44,7 +48,7 @@ def unused_columns(cast: Cast) -> list[str]:
     ]
 
 
-def _total_row(log: Contents) -> Iterator[str]:
+def _total_row(log: Contents) -> int | None:
     """A spreadsheet often ends with a row of sums."""
     rewards, order = log.episodes.rewards, None if log.origin is None else log.origin.order
     row = len(rewards) - 1 if order is None else int(order.argmax())
@@ -54,7 +58,8 @@ def _total_row(log: Contents) -> Iterator[str]:
     )
     # Small whole numbers add up to one of themselves by chance.
     if is_sum and (last % 1 or abs(last) > 2 * np.abs(np.delete(rewards, row)).max()):
-        yield "The last row's reward is the sum of all the others. If that row is a total, remove it."
+        return row if order is None else int(order[row])
+    return None
 
 
 def _chained(cast: Cast, log: Contents) -> Iterator[str]:
@@ -80,7 +85,7 @@ def _actions_carry_over(episodes: Episodes) -> bool:
     later = np.setdiff1d(np.arange(rows), episodes.firsts)
     if not len(later):
         return False
-    rewards, actions = episodes.rewards[:rows], episodes.actions[:rows] % 8
+    rewards, actions = episodes.filled_rewards[:rows], episodes.actions[:rows] % 8
     for outcome in (rewards > rewards.mean(), *episodes.observations[:rows, :_MOST_COLUMNS].T % 8):
         cells = (actions[later] * 8 + actions[later - 1]) * 8 + outcome[later]
         if dependence(np.bincount(cells, minlength=512).reshape(8, 8, 8).astype(float)) > _SIGMAS:
@@ -128,6 +133,7 @@ def _near_misses(cast: Cast) -> Iterator[str]:
         needless.add("propensity")
     if roles.episode:
         needless.add("truncated")
+    needless |= {*RECORDED, *["action"] * bool(roles.levers)}
     for role in (*SINGLE, "observation", "propensity"):
         if getattr(roles, role) is None and role not in needless:
             near = (name for name in unused if role in name.casefold() or suggestion(role, [name], cutoff=0.75))

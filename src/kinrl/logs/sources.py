@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ import polars as pl
 
 from kinrl.errors import InputError
 from kinrl.logs import frames, parquet, statistical
+from kinrl.logs.databases import is_database, read_database
 from kinrl.logs.delimited import read_text
 from kinrl.logs.forks import refuse_if_stalled
 from kinrl.logs.labels import suggestion
+from kinrl.logs.late_rewards import latest_rows, with_rewards
 from kinrl.logs.nesting import with_parts
 from kinrl.logs.roles import Roles
 from kinrl.logs.tables import Table
@@ -27,7 +30,30 @@ def open_table(source: Any, roles: Roles, wanted: Collection[str]) -> Table:
     if isinstance(source, Table):
         return source
     refuse_if_stalled()
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+    table = _opened(source, roles, wanted)
+    if not table.rows:
+        raise NoRowsError(f"{table.name} has no rows. A log has a header, and then one row for each decision.")
+    if roles.id and table.find(roles.id) is not None:
+        table = latest_rows(table, roles.id)
+    if roles.rewards:
+        home = source if is_database(source) and not Path(roles.rewards).is_file() else roles.rewards
+        rewards = _opened(
+            home, replace(roles, table=roles.rewards if home is source else None, query=None, sheet=None), wanted
+        )
+        table = with_rewards(table, rewards, roles)
+    return with_parts(table, wanted)
+
+
+class NoRowsError(InputError):
+    """A day's list may be empty, though a log may not."""
+
+
+def _opened(source: Any, roles: Roles, wanted: Collection[str]) -> Table:
+    if is_database(source):
+        table = read_database(source, roles.table, roles.query)
+    elif roles.table or roles.query:
+        raise InputError("--table and --query are for a database. Give its URL, such as sqlite:///shop.db.")
+    elif isinstance(source, pl.DataFrame | pl.LazyFrame):
         table = frames.polars_table(source)
     elif frames.is_pandas(source):
         table = frames.pandas_table(source)
@@ -38,11 +64,9 @@ def open_table(source: Any, roles: Roles, wanted: Collection[str]) -> Table:
     else:
         raise InputError(
             f"Cannot read a log from this {type(source).__name__}. Give a path, a list of Parquet files, "
-            "or a pandas or Polars frame."
+            "a pandas or Polars frame, or a database."
         )
-    if not table.rows:
-        raise InputError(f"{table.name} has no rows. A log has a header, and then one row for each decision.")
-    return with_parts(table, wanted)
+    return table
 
 
 def _path_table(path: Path, roles: Roles, wanted: Collection[str]) -> Table:

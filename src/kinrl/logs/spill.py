@@ -7,11 +7,13 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from kinrl.arrays import Bools, Ints
+from kinrl.files import naming
 
 BATCH_ROWS = 500_000
 SPILL_ROWS = 4_000_000
@@ -27,7 +29,10 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if shape[0] <= SPILL_ROWS or not size:
         return np.empty(shape, dtype)
-    with tempfile.TemporaryFile(prefix="kinrl-") as file:
+    _allow_more_files()
+    if not _has_spare_files():
+        return np.empty(shape, dtype)
+    with naming(tempfile.gettempdir()), tempfile.TemporaryFile(prefix="kinrl-") as file:
         file.truncate(size)
         if hasattr(os, "posix_fallocate"):
             # A full disk is an error here, but would be a crash on a later write to the mapping.
@@ -37,6 +42,20 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     with _listing:
         _mappings.add(mapping)
     return np.frombuffer(mapping, dtype).reshape(shape)
+
+
+def _allow_more_files() -> None:
+    """Each mapping holds a file open, and macOS starts programs with a soft limit of 256."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < (wanted := 10_240 if hard < 0 else min(10_240, hard)):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _has_spare_files() -> bool:
+    return not hasattr(os, "sysconf") or len(_mappings) < os.sysconf("SC_OPEN_MAX") // 2
 
 
 def hand_back_pages() -> None:

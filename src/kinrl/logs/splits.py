@@ -21,7 +21,12 @@ _SHORTEST_PIECE = 4
 
 
 def stratified_folds(episodes: Episodes, parts: int, rng: np.random.Generator) -> Ints:
-    """`[episodes]`: each one's part."""
+    """`[episodes]`: each one's part. A cluster is never divided."""
+    if (clusters := episodes.clusters) is not None and clusters.max() >= parts:
+        # Dealt in order of an action of theirs, so that each part has every arm.
+        arms = np.zeros(clusters.max() + 1, int)
+        arms[clusters] = episodes.actions[episodes.firsts]
+        return (np.argsort(np.lexsort((rng.random(len(arms)), arms))) % parts).astype(np.int8)[clusters]
     shuffled_tasks = rng.permutation(episodes.tasks.max() + 1)[episodes.tasks]
     result = np.empty(len(episodes), np.int8)
     result[np.lexsort((rng.random(len(episodes)), shuffled_tasks))] = np.arange(len(episodes)) % parts

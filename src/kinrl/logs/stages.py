@@ -61,7 +61,7 @@ def parts_of(table: Table, text: str) -> list[str]:
 
 def cast_stages(table: Table, roles: Roles, *, first: bool, pending: bool) -> Cast:
     """With `pending`, each person also gets a row for the stage after their last. Later columns may be absent."""
-    for role in (*_OWN, "truncated"):
+    for role in (*_OWN, "levers", "truncated", "id"):
         if getattr(roles, role):
             raise InputError(f"With --stage, a row is a person and its stages are the steps. Leave out {flag(role)}.")
     found: dict[str, Any] = {
@@ -69,9 +69,7 @@ def cast_stages(table: Table, roles: Roles, *, first: bool, pending: bool) -> Ca
         for role in ("episode", "observation")
         if getattr(roles, role) is None and table.find(role) is not None
     }
-    roles = replace(
-        Roles.of(**found).over(roles), reward=roles.reward or "reward", independent=None, warnings=roles.warnings
-    )
+    roles = replace(Roles.of(**found).over(roles), reward=roles.reward or "reward", independent=None)
     wide = _with_next_stages(table, roles) if pending else _Lengthening.of(table, roles, pending=False)
     added, known_from, notes = _per_stage_columns(wide)
     long = _long_table(wide, _own_columns(wide, pending=pending) | added, known_from)
@@ -201,15 +199,12 @@ def _cells(role: str, field: Field | float, rows: int) -> pl.Series:
 
 
 def _rewards(wide: _Lengthening, fields: list[Field]) -> Floats:
-    """Each row has the outcomes up to the person's next row. Without a sole outcome, all their rows lack one."""
+    """Each row has the outcomes up to the person's next row."""
     outcomes = np.zeros(wide.kept.shape)
     outcomes[:, -len(fields) :] = np.column_stack([reward_numbers(field) for field in fields])
     if len(fields) > 1:
         outcomes[~wide.kept & np.isnan(outcomes)] = 0
-    rewards = np.add.reduceat(outcomes.ravel(), _starts(wide.kept))
-    if len(fields) == 1:
-        rewards[np.isnan(outcomes[np.nonzero(wide.kept)[0], -1])] = np.nan
-    return rewards
+    return np.add.reduceat(outcomes.ravel(), _starts(wide.kept))
 
 
 def _starts(kept: Bools) -> Ints:

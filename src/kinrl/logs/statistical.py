@@ -54,6 +54,7 @@ def read_r(path: Path, roles: Roles, wanted: Collection[str]) -> Table:
         "Date": lambda days, _: _instants(days, 86_400),
         "POSIXct": lambda seconds, _: _instants(seconds, 1),
         "haven_labelled": _haven_labels,
+        "integer64": _integers,
     }
     try:
         with warnings.catch_warnings(action="ignore"):  # It warns of each class, such as a tibble's, that it skips.
@@ -101,10 +102,19 @@ def _instants(counts: Any, seconds: int) -> np.ndarray:
     return (np.ma.filled(np.ma.asarray(counts, float), np.nan) * seconds * 1e6).round().astype("datetime64[us]")
 
 
+def _integers(doubles: Any, _: Mapping[str, Any]) -> Any:
+    """The package bit64 keeps each integer in the bits of a double, and the least of them for a missing one."""
+    integers = np.ascontiguousarray(np.ma.getdata(doubles), float).view(np.int64)
+    return np.array([None if each == -(2**63) else str(each) for each in integers.tolist()], object)
+
+
 def _haven_labels(codes: Any, attributes: Mapping[str, Any]) -> Any:
     """The columns that R's haven makes of labelled Stata and SPSS variables."""
     named: Any = attributes.get("labels")
+    codes = np.ma.masked_array(codes, np.isin(codes, np.asarray(attributes.get("na_values", []))))
+    if "na_range" in attributes:
+        codes = np.ma.masked_inside(codes, *np.asarray(attributes["na_range"]))
     if not hasattr(named, "coords"):
-        return codes
+        return codes.astype(float).filled(np.nan) if codes.dtype.kind in "if" else np.array(codes.tolist(), object)
     labels = dict(zip(named.values.tolist(), named.coords[named.dims[0]].values.tolist(), strict=True))
     return np.array([labels.get(code, text_of(code)) for code in np.ma.asarray(codes).tolist()], object)

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from kinrl.arrays import Ints
 from kinrl.errors import InputError
 from kinrl.logs.labels import NameMatcher, listing, plain_name, quoted, suggestion
 
@@ -45,6 +46,9 @@ class Table:
     codes: Mapping[int, pl.LazyFrame] = field(default_factory=dict)
     """For a column that shows value labels, the values behind them."""
 
+    notes: tuple[str, ...] = ()
+    """What was done to the source to make this table."""
+
     def find(self, name: str) -> int | None:
         """The column of this name, or else of this name in another letter case or spacing."""
         places = self._matcher.candidates(name)
@@ -69,6 +73,29 @@ class Table:
         raise InputError(
             f"{self.name} has no column {quoted(name)}.{suggestion(name, headers)} "
             f"{cure}. Its columns are {listing(headers, 40)}."
+        )
+
+    def cells(self, place: int) -> pl.Series:
+        return pl.concat(self.column(place)).collect().to_series().alias(self.headers[place])
+
+    def taking(self, rows: Ints) -> "Table":
+        return replace(
+            self,
+            rows=len(rows),
+            column=lambda place: [self.cells(place).gather(rows).to_frame().lazy()],
+            place=lambda row: self.place(int(rows[row])),
+            frame=None,
+            codes={place: codes.collect()[rows].lazy() for place, codes in self.codes.items()},
+        )
+
+    def with_column(self, cells: pl.Series) -> "Table":
+        """In place of any column of that name."""
+        own = len(self.headers) if (found := self.find(cells.name)) is None else found
+        return replace(
+            self,
+            headers=(*self.headers[:own], cells.name, *self.headers[own + 1 :]),
+            column=lambda place: [cells.to_frame().lazy()] if place == own else self.column(place),
+            frame=None,
         )
 
     def with_empty(self, names: Iterable[str]) -> "Table":

@@ -10,6 +10,9 @@ from kinrl.errors import InputError
 from kinrl.files import PathLike, replacing
 from kinrl.logs.contents import Contents
 from kinrl.logs.covariates import taken
+from kinrl.logs.episodes import outcome_key
+from kinrl.logs.labels import quoted
+from kinrl.logs.roles import RECORDED
 
 _WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
     ".csv": pl.DataFrame.write_csv,
@@ -18,6 +21,7 @@ _WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
     ".xlsx": lambda frame, path: _write_workbook(frame, path),
     ".parquet": pl.DataFrame.write_parquet,
 }
+_FORMULA, _HARMLESS = r"^\s*[-+=@]", r"^\s*([-+=@]+|[-+][\d\s.,]*([eE][-+]?\d+)?\s*%?)\s*$"
 _SHEET_ROWS = 1_048_576
 _UNKNOWN = "(not seen in training)"
 
@@ -31,8 +35,9 @@ def to_frame(log: Contents) -> pl.DataFrame:
         "episode": episodes.per_row(numbers.to_series().to_numpy()),
         "step": episodes.steps,
     }
+    levers = [lever.name for lever in log.codebook.levers] or ["action"]
     decision = {
-        "action": _labelled(log.codebook.actions, episodes.actions),
+        **{name: _labelled(log.codebook.settings_of(place), episodes.actions) for place, name in enumerate(levers)},
         "reward": episodes.rewards,
         "propensity": episodes.propensities,
         "available": None if episodes.available.all() else episodes.available,
@@ -49,11 +54,22 @@ def to_frame(log: Contents) -> pl.DataFrame:
         if name not in columns and name not in decision.keys() - {"allowed"}:
             numeric = covariate.labels is None
             columns[name] = covariate.values if numeric else pl.Series(list(covariate.cells()), dtype=pl.String)
+    for key, values in episodes.record.items():
+        if key in RECORDED or key.startswith(outcome_key("")):
+            name = getattr(log.roles, key) or key if key in RECORDED else key.removeprefix(outcome_key(""))
+            columns.setdefault(name, values)
     return pl.DataFrame(columns, nan_to_null=True)
 
 
-def looks_like_formulas(frame: pl.DataFrame) -> bool:
-    return any(column.str.contains(r"^([=@]|[-+].*[^\d.])").any() for column in frame.select(pl.col(pl.String)))
+def refuse_formulas(frame: pl.DataFrame) -> None:
+    """For a table that is to be written as CSV. Quoting would not stop a spreadsheet, and a prefix changes the
+    label."""
+    for texts in (pl.Series(frame.columns), *frame.select(pl.col(pl.String))):
+        if len(found := texts.filter(texts.str.contains(_FORMULA) & ~texts.str.contains(_HARMLESS))):
+            raise InputError(
+                f"A spreadsheet would take {quoted(found[0])} for a formula. Write the table as .xlsx, which keeps it "
+                "as text, or pass --allow-formulas if only a program will read it."
+            )
 
 
 def write_table(frame: pl.DataFrame, path: PathLike) -> None:

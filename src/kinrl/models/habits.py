@@ -1,5 +1,7 @@
 """The logger's habits as one small tree: where it did not try an action, and what it does when it is not exploring."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kinrl.arrays import Floats, Ints, normalized
@@ -16,7 +18,10 @@ def habits_of(features: Floats, actions: Ints, count: int, *, blind: bool, rng: 
     tree = Forest.constant(np.zeros(count))
     if not blind and features.shape[1] and len(actions) >= 2 * _ROWS_AN_ACTION * count:
         rows = rng.permutation(len(actions))[:_MOST_ROWS]
-        tree = _grown(features[rows].clip(-1e30, 1e30), actions[rows], count)
+        # The tree is grown in float32, which an offset or an odd unit would swamp.
+        centres, scales = np.median(features[rows], axis=0), np.ptp(features[rows], axis=0) + 1e-300
+        tree = _grown((features[rows] - centres) / scales, actions[rows], count)
+        tree = replace(tree, thresholds=centres[tree.splits] + scales[tree.splits] * tree.thresholds)
     counts = np.zeros(tree.values.shape)
     np.add.at(counts, (tree.leaves_of(features)[0], actions), 1)
     counts[counts * count < _RARE * counts.sum(axis=1, keepdims=True)] = 0

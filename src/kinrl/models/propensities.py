@@ -48,15 +48,16 @@ def estimate_behaviour(log: Log, rng: np.random.Generator) -> Behaviour:
     sample = piecewise(log, pieces, chosen)
     covariates, free = Covariates(sample, habits=True), sample.episodes.available
     features, sides = covariates.of(sample), folds[pieces.rows_of(chosen)]
-    shares = normalized(np.bincount(episodes.moves, minlength=count + 1)[:count] + 1e-9)
+    shares = normalized(np.bincount(episodes.moves, episodes.case_weights, count + 1)[:count] + 1e-9)
+    cases = sample.episodes.row_weights
 
     def fitted(side: int, rng: np.random.Generator) -> list[Guess]:
         rows = free & (sides != side)
-        return _models(features[rows], sample.episodes.actions[rows], shares, rng)
+        return _models(features[rows], sample.episodes.actions[rows], cases[rows], shares, rng)
 
     models = parallel_map(lambda job: fitted(*job), enumerate(rng.spawn(_FOLDS)))
     held_out = [_chances([each[kind] for each in models], features, sides, sample.episodes) for kind in range(4)]
-    logs = np.log([_taken(chances, sample.episodes) for chances in held_out])
+    logs = np.log([_taken(chances, sample.episodes) for chances in held_out]) * cases
     best = int(logs.sum(axis=1).argmax())
     best *= (lead := logs[best] - logs[0]).sum() > _CLEARLY * np.sqrt(lead @ lead)
 
@@ -80,24 +81,24 @@ def estimate_behaviour(log: Log, rng: np.random.Generator) -> Behaviour:
     return Behaviour(
         propensities,
         tried,
-        _balance(covariates.history.names, features[free], sample.episodes.actions[free], weights[free]),
+        _balance(covariates.history.names, features[free], sample.episodes.actions[free], cases[free], weights[free]),
     )
 
 
-def _models(features: Floats, actions: Ints, shares: Floats, rng: np.random.Generator) -> list[Guess]:
+def _models(features: Floats, actions: Ints, cases: Floats, shares: Floats, rng: np.random.Generator) -> list[Guess]:
     def constant(features: Floats) -> Floats:
         return np.tile(shares, (len(features), 1))
 
     if len(actions) < _LEAST_ROWS or not features.shape[1] or not np.ptp(actions):
         return [constant] * 4
-    linear = _logistic(features, actions, shares)
+    linear = _logistic(features, actions, cases, shares)
     if len(actions) < _LEAST_BOOSTED_ROWS or len(np.unique(actions)) > _MOST_BOOSTED_ACTIONS:
         return [constant, linear, linear, linear]
-    trees = _boosted(features, actions, shares, rng)
+    trees = _boosted(features, actions, cases, shares, rng)
     return [constant, linear, trees, lambda features: (linear(features) + trees(features)) / 2]
 
 
-def _logistic(features: Floats, actions: Ints, shares: Floats) -> Guess:
+def _logistic(features: Floats, actions: Ints, cases: Floats, shares: Floats) -> Guess:
     lows, highs = np.quantile(features[:: len(features) // 2000 + 1], [0, 1], axis=0)
     spans = np.where(highs > lows, highs - lows, 1)
     scaled = (features.clip(lows, highs) - lows) / spans
@@ -110,16 +111,21 @@ def _logistic(features: Floats, actions: Ints, shares: Floats) -> Guess:
     model = import_sklearn("linear_model").LogisticRegression(C=9 / features.shape[1], max_iter=60, tol=1e-3)
     with warnings.catch_warnings(), on_one_thread():
         warnings.simplefilter("ignore")  # Held-out rows judge the fit, whether or not it converged.
-        model.fit(standard(features), actions)
+        model.fit(standard(features), actions, sample_weight=cases)
     return lambda features: _for_all_actions(model, standard(features), shares)
 
 
-def _boosted(features: Floats, actions: Ints, shares: Floats, rng: np.random.Generator) -> Guess:
+def _boosted(features: Floats, actions: Ints, cases: Floats, shares: Floats, rng: np.random.Generator) -> Guess:
     held = rng.random(len(actions)) < 0.15
     held[np.unique(actions, return_index=True)[1]] = False
     with on_one_thread():
         model = booster("Classifier", 60, 12, 0.25).fit(
-            features[~held], actions[~held], X_val=features[held], y_val=actions[held]
+            features[~held],
+            actions[~held],
+            cases[~held] if np.ptp(cases) else None,
+            X_val=features[held],
+            y_val=actions[held],
+            sample_weight_val=cases[held] if np.ptp(cases) else None,
         )
     return lambda features: _for_all_actions(model, features, shares)
 
@@ -142,15 +148,18 @@ def _taken(chances: Floats, episodes: Episodes) -> Floats:
     return chances[np.arange(len(chances)), episodes.actions].clip(min(_LEAST, 0.1 / episodes.action_count), 1)
 
 
-def _balance(names: list[str], features: Floats, actions: Ints, weights: Floats) -> list[tuple[str, float, float]]:
+def _balance(
+    names: list[str], features: Floats, actions: Ints, cases: Floats, weights: Floats
+) -> list[tuple[str, float, float]]:
+    """The widest gap between two actions' means, over the pooled standard deviation within actions."""
     common = [action for action, rows in enumerate(np.bincount(actions)) if rows >= _LEAST_ROWS]
     if len(common) < 2:
         return []
-    features = features / (np.abs(features).max(axis=0) + 1e-300)
-    standard = (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-12)
+    features = (features - features.min(axis=0)) / (np.ptp(features, axis=0) + 1e-300)
+    spreads = np.sqrt(np.mean([features[actions == each].var(axis=0, ddof=1) for each in common], axis=0)) + 1e-3
     before, after = (
-        np.max([np.abs(np.average(standard[actions == each], 0, by_row[actions == each])) for each in common], axis=0)
-        for by_row in (np.ones(len(weights)), weights)
+        np.ptp([np.average(features[actions == each], 0, by_row[actions == each]) for each in common], axis=0) / spreads
+        for by_row in (cases, cases * weights)
     )
     return [
         (names[place], float(before[place]), float(after[place]))

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from kinrl.arrays import Floats, Ints
+from kinrl.models.factors import FactoredRidge, Factors
 from kinrl.models.ridge import Ridge, gram
 from kinrl.policies.smooth import Basis, Smooth
 
@@ -106,8 +108,19 @@ def _mixtures(chances: Floats, size: int, count: int, rng: np.random.Generator) 
 
 
 class SmoothQ:
-    def __init__(self, basis: Basis, blocks: Ints, features: Floats, rows: Ints, moves: Ints, count: int) -> None:
-        """`moves`, and all targets, are for the `rows` that are fitted."""
+    def __init__(
+        self,
+        basis: Basis,
+        blocks: Ints,
+        features: Floats,
+        rows: Ints,
+        moves: Ints,
+        count: int,
+        factors: Factors | None = None,
+        weights: Floats | None = None,
+    ) -> None:
+        """`moves`, and all targets, are for the `rows` that are fitted. `weights` is for every row."""
+        self.weights = None if weights is None else weights[rows].astype(np.float32)
         self.basis, self.places = basis, [np.flatnonzero(moves == move) for move in range(count)]
         # Rows are kept in order of their moves, so that each move's design is a view and not a copy.
         unfitted = np.setdiff1d(np.arange(len(features)), rows)
@@ -115,11 +128,17 @@ class SmoothQ:
         self.design, self.positions = basis.design(features[order]), np.empty(len(features), np.int64)
         self.positions[order] = np.arange(len(order))
         self.designs = np.split(self.design, np.cumsum([*map(len, self.places)]))[:-1]
-        self.ridge = Ridge([*map(gram, self.designs)], blocks)
+        grams = [
+            gram(design, None if self.weights is None else design * self.weights[places, None])
+            for design, places in zip(self.designs, self.places, strict=True)
+        ]
+        self.ridge: Any = Ridge(grams, blocks) if factors is None else FactoredRidge(grams, blocks, factors)
 
     def tune(self, targets: Floats, sweeps: int = 5) -> None:
         centred = targets - targets.mean()
-        self.ridge.tune(self._moments(centred), centred @ centred, sweeps)
+        self.ridge.tune(
+            self._moments(centred), centred @ (centred if self.weights is None else centred * self.weights), sweeps
+        )
 
     def fit(self, targets: Floats) -> Floats:
         """float32 `[terms, moves]`."""
@@ -135,7 +154,7 @@ class SmoothQ:
         return trimmed(Smooth(self.basis, weights[:, :actions]))
 
     def _moments(self, targets: Floats) -> Floats:
-        targets = targets.astype(np.float32)
+        targets = targets.astype(np.float32) * (1 if self.weights is None else self.weights)
         return np.array(
             [targets[places] @ design for places, design in zip(self.places, self.designs, strict=True)], float
         )

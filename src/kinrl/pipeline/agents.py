@@ -19,7 +19,7 @@ _EXPLORED = 0.05
 def agent_of(
     result: Result,
     task: str | None,
-    seed: int,
+    seed: int | None,
     features: Mapping[str, Any] | None = None,
     *,
     learn: bool = False,
@@ -66,8 +66,11 @@ def _floor(result: Result, floor: float | None, *, learn: bool) -> float:
         if floor is not None:
             raise InputError("A floor is for an agent that learns. Pass learn=True, or fit with --explore.")
         return 0.0
-    if result.settings.max_rate:
-        raise InputError("An agent that learns cannot keep to --max-rate. Refit without it, or do not ask it to learn.")
+    if result.settings.is_capped or result.roles.guard:
+        raise InputError(
+            "An agent that learns cannot keep to --max-rate, --capacity or --guard. Refit without those, or do not ask "
+            "it to learn."
+        )
     if floor is not None and not 0 <= floor <= 1 / actions:
         raise InputError(f"With {actions} actions, the floor must be from 0 to {1 / actions:.3g}, not {floor!r}.")
     return max(result.settings.explore, _EXPLORED) / actions if floor is None else floor

@@ -1,7 +1,7 @@
 """The values that a fit reports, and the value of any policy on any log."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,32 +12,33 @@ from kinrl.evaluation.folds import Fold, Question
 from kinrl.evaluation.replay import Target, score_rows
 from kinrl.evaluation.trials import effects_of
 from kinrl.evaluation.value import Value
+from kinrl.evaluation.weights import discounted
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners.shape import LogShape
 from kinrl.logs.covariates import Covariate
+from kinrl.logs.episodes import FRESH
 from kinrl.logs.log import Log
 from kinrl.logs.misfit import propensity_misfit
-from kinrl.logs.overlap import seen_share
 from kinrl.pipeline.contest import Selected
 from kinrl.pipeline.crossfit import latest, make_folds
 from kinrl.pipeline.judging import Judge, judges_for, replay_of
 from kinrl.pipeline.learning import Course
-from kinrl.pipeline.preparing import question_of
+from kinrl.pipeline.preparing import as_logged, in_canonical_order, question_of
+from kinrl.pipeline.rationing import Quotas, periods_of, rationed
 from kinrl.pipeline.results import Evaluation, Result
 from kinrl.pipeline.rivals import best_constant, targeting
-from kinrl.pipeline.targets import ByTask, Named, pooled, target_of
+from kinrl.pipeline.targets import ByRow, ByTask, Named, pooled, target_of
 from kinrl.pipeline.words.warnings import ESTIMATED
 from kinrl.policies.mixtures import exploring
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.settings import Settings
 
 _MAX_GROUP_VALUES = 50
-_NOTICEABLE = 0.02
-_SEEN_BEFORE = "The policy was fitted on {}, so this value flatters it. The fit's own summary has the held-out value."
+_NOTICEABLE = 0.01
+_UNTRIED_AMOUNTS = "In {:.0%} of rows the policy gives an amount unlike any that was logged, so no interval is given."
 
 
 def assess(
-    given: Log,
     judges: Sequence[Judge],
     outcome: Selected,
     settings: Settings,
@@ -48,9 +49,9 @@ def assess(
     """Value each fold's policies on its held-out rows, beside the logger and simpler rivals."""
     question, delivered = judges[0].held_out.question, outcome.delivered
     log, by_fold = question.log, [each.policies for each in outcome.by_fold]
-    targets: dict[str, Sequence[Target]] = {"policy": [_as_delivered(each, settings, log) for each in outcome.by_fold]}
+    targets: dict[str, Sequence[Target]] = {"policy": [as_delivered(each, settings, log) for each in outcome.by_fold]}
     if not settings.holdout:
-        targets["delivered"] = [_as_delivered(ByTask(delivered), settings, log)] * len(judges)
+        targets["delivered"] = [as_delivered(ByTask(delivered), settings, log)] * len(judges)
     constants = parallel_map(lambda job: best_constant(*job, settings, shape), zip(judges, by_fold, strict=True))
     if None not in constants:
         targets["constant"] = constants  # type: ignore[assignment]
@@ -75,25 +76,29 @@ def assess(
         if 1 < len(groups) <= _MAX_GROUP_VALUES
         else []
     )
-    rivals = {name: assessment.value(against=Assessment(replay)) for name, replay in replays.items()}
+    # The policy in service would be flattered by the rows that it was learnt from.
+    fresh = {"baseline": question.units.record[FRESH][question.units.firsts]} if FRESH in log.episodes.record else {}
+    rivals = {name: assessment.value(None, Assessment(replay), fresh.get(name)) for name, replay in replays.items()}
+    if "baseline" in rivals:
+        rivals["baseline"] = _within_logged_amounts(rivals["baseline"], baseline)
     finished()
 
     misfit = question.tried is None and propensity_misfit(log.episodes, log.codebook.actions)
-    as_logged = replace(log, episodes=replace(log.episodes, rewards=given.episodes.rewards))
     folds = [judge.held_out.fold for judge in judges]
     effects = effects_of(
-        as_logged,
+        as_logged(question, settings),
         settings.lags,
         held_out_groups(folds, by_fold, delivered),
         tried=question.tried,
         intervals=not (misfit and misfit.fatal),
+        attrition=question.attrition and (-question.attrition if log.roles.minimize else question.attrition),
     )
     finished()
     best = Counter(int(each.policies.pool.policy.emission.argmax()) for each in constants if each).most_common(1)  # type: ignore[attr-defined]
     return Evaluation(
-        _in_log_units(value, log),
-        tuple(each and _in_log_units(each, log) for each in by_group),
-        {name: _in_log_units(each, log) for name, each in rivals.items()},
+        _in_log_units(value, question),
+        tuple(each and _in_log_units(each, question) for each in by_group),
+        {name: _in_log_units(each, question) for name, each in rivals.items()},
         effects,
         log.codebook.actions[best[0][0]] if "constant" in rivals else None,
         targeting=targeting(judges, by_fold)
@@ -121,17 +126,32 @@ def on_latest(course: Course, question: Question, outcome: Selected, rng: np.ran
     candidates = course.lessons(question.log, [(fold, rng)])[0].candidates
     policies = candidates.get(winner, next(iter(candidates.values()))).policies
     judges = judges_for(question, course.shape, [fold], [None if policies.pool.policy.reads_numbers else policies], rng)
-    target = _as_delivered(ByTask(policies), course.settings, question.log)
-    return _in_log_units(Assessment(replay_of(judges, [target])).value(), question.log)
+    target = as_delivered(ByTask(policies), course.settings, question.log)
+    return _in_log_units(Assessment(replay_of(judges, [target])).value(), question)
 
 
 def value_of(
-    policy: Named, given: Log, settings: Settings, rng: np.random.Generator, *, anytime: bool = False
+    policy: Named,
+    given: Log,
+    settings: Settings,
+    rng: np.random.Generator,
+    *,
+    anytime: bool = False,
+    baseline: Named | None = None,
 ) -> Value:
-    """The value of a policy that is given, not learnt."""
-    warnings = [ESTIMATED] * (given.episodes.propensities is None) + _seen_before(policy, given)
-    question = question_of(given, settings, rng)
-    target = target_of(policy, question.log)
+    """The value of a policy that is given, not learnt. With a `baseline`, that stands in for the logger."""
+    warnings = [ESTIMATED] * (given.episodes.propensities is None)
+    log, order = in_canonical_order(given)
+    question = question_of(log, settings, rng)
+
+    def target_for(named: Named) -> Target:
+        if isinstance(named, ByRow) and order is not None:
+            return replace(named, probabilities=named.probabilities[order])
+        found = target_of(named, question.log)
+        capacity = named.settings.capacity if isinstance(named, Result) else {}
+        return _within_capacity(found, capacity, question.log) if capacity and isinstance(found, ByTask) else found
+
+    target = target_for(policy)
     # The folds serve only the models of the value.
     folds = make_folds(question.log.episodes, settings.folds, rng, personal=False)
     grouped = (
@@ -140,8 +160,19 @@ def value_of(
         else None
     )
     judges = judges_for(question, LogShape.of(question.log), folds, [grouped] * len(folds), rng)
-    value = Assessment(replay_of(judges, [target] * len(folds)), anytime=anytime).value()
-    return replace(_in_log_units(value, given), warnings=(*warnings, *value.warnings))
+    rival = None if baseline is None else Assessment(replay_of(judges, [target_for(baseline)] * len(folds)))
+    value = Assessment(replay_of(judges, [target] * len(folds)), anytime=anytime).value(against=rival)
+    for named in (policy, baseline):
+        value = _within_logged_amounts(value, named)
+    return replace(_in_log_units(value, question), warnings=(*warnings, *value.warnings))
+
+
+def _within_logged_amounts(value: Value, policy: Named | None) -> Value:
+    if not (isinstance(policy, ByRow) and policy.untried):
+        return value
+    value = replace(value, support=min(value.support or 0, 1 - policy.untried))
+    # Even a few doses that nobody has had could do any harm.
+    return value.without_verdict(_UNTRIED_AMOUNTS.format(policy.untried)) if policy.untried > _NOTICEABLE else value
 
 
 def held_out_groups(folds: Sequence[Fold], by_fold: Sequence[TaskPolicies], trained: TaskPolicies) -> Covariate | None:
@@ -166,25 +197,36 @@ def held_out_groups(folds: Sequence[Fold], by_fold: Sequence[TaskPolicies], trai
     return Covariate(folds[0].pieces.per_row(labels), tuple(map(str, range(count))))
 
 
-def _as_delivered(target: ByTask, settings: Settings, log: Log) -> ByTask:
-    if not settings.explore:
-        return target
-    actions = len(log.codebook.actions)
-    return ByTask(
-        target.policies.changed(
-            lambda choice, _: replace(choice, policy=exploring(choice.policy, settings.explore, actions))
+def as_delivered(target: ByTask, settings: Settings, log: Log) -> Target:
+    """Exploring, and within any capacity."""
+    if settings.explore:
+        actions = len(log.codebook.actions)
+        target = ByTask(
+            target.policies.changed(
+                lambda choice, _: replace(choice, policy=exploring(choice.policy, settings.explore, actions))
+            )
         )
-    )
+    return _within_capacity(target, settings.capacity, log) if settings.capacity else target
 
 
-def _in_log_units(value: Value, log: Log) -> Value:
-    return value.negated() if log.roles.minimize else value
+def _within_capacity(target: ByTask, capacity: Mapping[str, int], log: Log) -> ByRow:
+    """What `act` would have given the rows of each period."""
+    episodes, q, rng = log.episodes, target.policies.pool.q, np.random.default_rng(0)
+    chances = np.concatenate([target.policies.replay(part) for part, _ in episodes.stretches()], dtype=float)
+    gains = np.zeros(chances.shape)
+    for part, span in episodes.stretches() if q else ():
+        assert q is not None
+        gains[span, : q.action_count] = q.scores(q.memories(part))
+    periods, opened, quotas = periods_of(log), episodes.open_choices, Quotas.of(log.codebook, capacity)
+    order = np.flatnonzero(episodes.available)[np.argsort(periods[episodes.available], kind="stable")]
+    for rows in np.split(order, np.flatnonzero(np.diff(periods[order])) + 1):
+        chances[rows] = rationed(chances[rows], rng.random(len(rows)), gains[rows], opened[rows], quotas, rng)
+    return ByRow(chances.astype(np.float32))
 
 
-def _seen_before(policy: Named, log: Log) -> list[str]:
-    if not isinstance(policy, Result):
-        return []
-    if policy.facts.fingerprint == log.episodes.fingerprint:
-        return [_SEEN_BEFORE.format("these very rows")]
-    share = 0.0 if policy.facts.sketch is None else seen_share(policy.facts.sketch, log)
-    return [_SEEN_BEFORE.format(f"about {share:.0%} of these very rows")] * (share >= _NOTICEABLE)
+def _in_log_units(value: Value, question: Question) -> Value:
+    if question.level:
+        episodes = question.log.episodes
+        steps = discounted(episodes, np.ones(episodes.rows), question.discounts)
+        value = value.shifted(question.level * float(np.average(steps, weights=episodes.episode_weights)))
+    return value.negated() if question.log.roles.minimize else value

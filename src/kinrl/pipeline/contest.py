@@ -1,7 +1,7 @@
 """Comparing candidates on held-out rows, and choosing whether a small tree will do."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
@@ -12,6 +12,7 @@ from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.inference import LEAST_CLUSTERS, Scores
 from kinrl.intervals import Interval
 from kinrl.kernels.pool import parallel_map
+from kinrl.learners.caps import Cap, within_caps
 from kinrl.learners.protocol import Candidate
 from kinrl.learners.selection import HeldOutGain, allowance, keeps_value, one_standard_error
 from kinrl.learners.trees import Distilled, distilled
@@ -20,6 +21,7 @@ from kinrl.pipeline.judging import Judge, replay_of
 from kinrl.pipeline.results import Contender, Selection
 from kinrl.pipeline.targets import ByTask
 from kinrl.policies.tasks import TaskPolicies
+from kinrl.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,8 @@ class Contest:
         self._gains: dict[tuple[int, ByTask], dict[str, Scores]] = {}
         self._sampled = np.unique(np.concatenate([part.sampled for each in judges for part in each.held_out.parts]))
 
-    def decide(self, whole: Lesson, leaves: int | None, caps: Mapping[int, float]) -> Selected:
+    def decide(self, whole: Lesson, settings: Settings, caps: Sequence[Cap]) -> Selected:
+        leaves, guarded = settings.leaves, bool(whole.log.roles.guard)
         names = [name for name in whole.candidates if all(name in each for each in self.targets)] or [
             *whole.candidates
         ][:1]
@@ -71,9 +74,11 @@ class Contest:
 
         def distil(lesson: Lesson, name: str, standing: Mapping[str, HeldOutGain]) -> Distilled:
             slack = allowance(standing[name]) / self.question.recorded.sum()
-            return distilled(
-                lesson.candidates[name].policies, lesson.log, leaves, slack, caps, np.random.default_rng(lesson.seed)
-            )
+            rng = np.random.default_rng(lesson.seed)
+            tree = distilled(lesson.candidates[name].policies, lesson.log, leaves, slack, rng)
+            if not (caps and tree.is_tree):
+                return tree
+            return replace(tree, policies=within_caps(tree.policies, caps, settings.explore, lesson.log.episodes, rng))
 
         trees = parallel_map(lambda job: distil(*job), zip(lessons, winners, standings, strict=True))
         small = [
@@ -83,7 +88,9 @@ class Contest:
         self._score([small])
         losses = [self._difference(full, small, jury) for jury in juries]
         taken = [
-            bool(leaves) or keeps_value(standing[name], tree.loss * self.question.recorded.sum(), *loss)
+            # A tree that kept the reward could still pass a guard's limit.
+            bool(leaves)
+            or (not guarded and keeps_value(standing[name], tree.loss * self.question.recorded.sum(), *loss))
             for standing, name, tree, loss in zip(standings, winners, trees, losses, strict=True)
         ]
         loss = Interval.around(*losses[-1], 1e6) if trees[-1].is_tree else None

@@ -29,10 +29,12 @@ def make_folds(episodes: Episodes, count: int, rng: np.random.Generator, *, pers
 
 
 def held_back(episodes: Episodes, share: float, rng: np.random.Generator) -> Fold:
-    """One fold of whole episodes, spread evenly over the tasks."""
+    """One fold of whole episodes, spread evenly over the tasks; or of whole clusters."""
     order = np.lexsort((rng.random(len(episodes)), episodes.tasks))
     held = np.zeros(len(episodes), bool)
     held[order] = np.diff(np.floor(np.arange(len(episodes) + 1) * share + 0.5)) > 0
+    if (clusters := episodes.clusters) is not None:
+        held = rng.permutation(clusters.max() + 1)[clusters] < share * (clusters.max() + 1)
     if held.all() or not held.any():
         raise InputError(f"--holdout {share:g} leaves no episodes on one side. Leave it out, or give more episodes.")
     return Fold(episodes, held)

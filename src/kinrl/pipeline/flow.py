@@ -8,16 +8,17 @@ import numpy as np
 from kinrl.learners.protocol import Earlier, Learner
 from kinrl.learners.shape import LogShape
 from kinrl.learners.trees import with_relevance
+from kinrl.logs.episodes import OUTDATED
 from kinrl.logs.log import Log
-from kinrl.logs.overlap import merged
 from kinrl.pipeline.assessing import assess, on_holdout, on_latest
 from kinrl.pipeline.crossfit import held_back
+from kinrl.pipeline.guard_tests import guard_tests
 from kinrl.pipeline.learning import Course, learners_for
 from kinrl.pipeline.packing import packed
-from kinrl.pipeline.preparing import question_of
+from kinrl.pipeline.preparing import caps_of, for_learners, in_canonical_order, learning_settings, question_of
 from kinrl.pipeline.progress import Meter, Progress
 from kinrl.pipeline.results import Result
-from kinrl.pipeline.targets import Named
+from kinrl.pipeline.targets import ByRow, Named
 from kinrl.settings import Settings
 
 
@@ -34,11 +35,13 @@ def run(
     """`own` holds the user's learners, which compete with those that are `built_in`."""
     preparing, learning, valuing = np.random.default_rng(settings.seed).spawn(3)
     meter = Meter(progress, settings)
-    question = question_of(given, settings, preparing)
-    shape = LogShape.of(question.log)
-    course = Course(
-        [*(learners_for(shape, settings) if built_in else []), *own], settings, shape, earlier, meter.learnt
-    )
+    log, order = in_canonical_order(current_part(given))
+    if isinstance(baseline, ByRow) and order is not None:
+        baseline = replace(baseline, probabilities=baseline.probabilities[order])
+    question = question_of(log, settings, preparing)
+    shape, taught = LogShape.of(for_learners(question.log)), learning_settings(log, question, settings)
+    learners = [*(learners_for(shape, settings) if built_in else []), *own]
+    course = Course(learners, taught, shape, caps_of(log, settings), earlier, meter.learnt)
 
     if settings.holdout:
         outcome, judges = on_holdout(
@@ -50,20 +53,15 @@ def run(
     evaluation = None
     if settings.folds or settings.holdout:
         meter.valuing()
-        evaluation = assess(given, judges, outcome, settings, shape, baseline, meter.valued)
+        evaluation = assess(judges, outcome, settings, shape, baseline, meter.valued)
+        evaluation = replace(evaluation, guards=guard_tests(log, judges, outcome, settings, shape, valuing))
         evaluation = replace(evaluation, latest=on_latest(course, question, outcome, valuing))
     return packed(
         given, settings, with_relevance(outcome.delivered, question.log, valuing), evaluation, outcome.selection
     )
 
 
-def extend(result: Result, old: Log, more: Log, progress: Progress | None) -> tuple[Result, Log]:
-    """The result for the old log and whatever in `more` is new, and that log."""
-    found = merged(old.recoded(result.codebook.exact()), more)
-    both = found.log
-    if not found.changed_tasks:
-        return replace(result, facts=replace(result.facts, notes=both.notes)), replace(old, notes=both.notes)
-    changed = np.flatnonzero(np.isin(both.task_names, found.changed_tasks))
-    # A policy that does not know of an action cannot be kept.
-    changed = changed if both.codebook.actions == result.codebook.actions else np.arange(len(both.task_names))
-    return run(both, result.settings, None, progress, Earlier(result.trained, changed)), both
+def current_part(log: Log) -> Log:
+    """Without the episodes from before the world changed."""
+    outdated = log.episodes.record.get(OUTDATED)
+    return log if outdated is None else log.select(np.flatnonzero(~outdated[log.episodes.lasts]))

@@ -47,7 +47,9 @@ def judges_for(
     """Labels that actions steer are judged by hidden-state models, of each fold's groups. All else is by features."""
     log = question.log
     modelled = shape.steered is not False and not (shape.numbers or shape.amounts or shape.crowded)
-    modelled = modelled and log.episodes.allowed is None and (shape.blind or not logger_sees_more(log))
+    modelled = (
+        modelled and log.episodes.choices is None and not shape.scored and (shape.blind or not logger_sees_more(log))
+    )
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.
     past_rewards = not (shape.blind and shape.steered is False)
 

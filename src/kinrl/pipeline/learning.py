@@ -11,6 +11,7 @@ from kinrl.errors import InputError
 from kinrl.evaluation.folds import Fold, Question
 from kinrl.kernels.cluster import dispatch, takes_shards
 from kinrl.kernels.pool import parallel_map
+from kinrl.learners.caps import Cap, within_caps
 from kinrl.learners.protocol import Candidate, Earlier, Learner, Training
 from kinrl.learners.registry import LEARNERS
 from kinrl.learners.shape import LogShape
@@ -20,7 +21,7 @@ from kinrl.logs.splits import manageable_pieces, piecewise
 from kinrl.pipeline.contest import Contest, Lesson, Selected
 from kinrl.pipeline.crossfit import make_folds
 from kinrl.pipeline.judging import Judge, judges_for
-from kinrl.pipeline.preparing import caps_of, without_unearned_time
+from kinrl.pipeline.preparing import for_learners, without_unearned_time
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.settings import Settings
 
@@ -34,6 +35,7 @@ class Course:
     learners: Sequence[Learner]
     settings: Settings
     shape: LogShape
+    caps: tuple[Cap, ...] = ()
     earlier: Earlier | None = None
     finished: Callable[[], None] = lambda: None
     """Hears of each set of rows that has been learnt from."""
@@ -55,16 +57,16 @@ class Course:
             return Selected(first.policies, [], None), []
         lessons = lessons or self.lessons(log, jobs, precedent=whole.candidates) or [whole]
         judges = judges_for(question, self.shape, folds, [_grouped(lesson) for lesson in lessons], judging)
-        return Contest(judges, lessons).decide(whole, settings.leaves, caps_of(log, settings)), judges
+        return Contest(judges, lessons).decide(whole, settings, self.caps), judges
 
     def lessons(self, log: Log, jobs: Sequence[tuple[Fold | None, np.random.Generator]], **hints: Any) -> list[Lesson]:
         """From all rows but each fold's. Whole jobs go to a cluster, unless their own E-steps are worth sending.
 
         `hints` are further fields of `Training`.
         """
-        settings, caps, trainings = self.settings, caps_of(log, self.settings), []
+        settings, caps, trainings = self.settings, self.caps, []
         for fold, rng in jobs:
-            own = self._sample(log, fold, rng)
+            own = for_learners(self._sample(log, fold, rng))
             own = without_unearned_time(own, settings) if fold else own
             trainings.append(Training(own, settings, self.shape, rng, caps, None if fold else self.earlier, **hints))
         here = settings.learns_from_every_row and all(takes_shards(each.log.episodes.rows) for each in trainings)
@@ -98,7 +100,8 @@ def _candidates(learners: Sequence[Learner], training: Training) -> dict[str, Ca
         raise InputError(
             f"Two candidates share a name, among {listing(each.name for each in candidates)}. Rename yours."
         )
-    return {each.name: each for each in candidates}
+    limits = training.caps, training.settings.explore, training.log.episodes, training.rng
+    return {each.name: replace(each, policies=within_caps(each.policies, *limits)) for each in candidates}
 
 
 def _grouped(lesson: Lesson) -> TaskPolicies | None:

@@ -8,12 +8,12 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, normalized, one_hot
 from kinrl.errors import InputError
-from kinrl.logs.codebook import Codebook
+from kinrl.logs.codebook import ELAPSED, Codebook
 from kinrl.logs.counterparts import NEW, counterparts
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.joining import in_common_codes
 from kinrl.logs.log import Log
-from kinrl.logs.overlap import seen_share
+from kinrl.logs.sketches import seen_share
 from kinrl.pipeline.agents import agent_of
 from kinrl.pipeline.results import Result
 from kinrl.policies.adapting import Adaptation
@@ -124,7 +124,7 @@ def _over_population(result: Result, log: Log) -> Floats | None:
     population, effects = traits.effects.population, np.array([trait.kind == "effect" for trait in traits.traits])
     policy, chances = result.policy_of(-1), np.zeros((log.episodes.rows, len(log.codebook.actions)))
     known = len(result.codebook.actions)
-    allowed = None if log.episodes.allowed is None else log.episodes.allowed[:, :known]
+    allowed = None if log.episodes.choices is None else log.episodes.choices[:, :known]
     for share, mean in zip(normalized(np.exp(population.log_shares)), population.means, strict=True):
         values[:, effects] = departures.usual + departures.unit * mean[: len(departures.usual)]
         chances[:, :known] += share * policy.chances(policy.with_traits(values).memories(log.episodes), allowed)
@@ -196,15 +196,22 @@ def _expected_traits(adaptation: Adaptation) -> Floats:
 
 def _seen(episodes: Episodes, row: int, codebook: Codebook) -> dict[str, Any]:
     """Codes back to labels. No file can hold the label that stands for no news."""
-    return {
+    gaps = [episodes.numbers[place][row] for place, each in enumerate(codebook.columns) if each.source == "elapsed"]
+    return dict(zip([ELAPSED], gaps, strict=False)) | {
         name: episodes.numbers[place][row]
         if place in episodes.numbers
-        else (codebook.columns[place].labels[code - 1] if (code := episodes.observations[row, place]) else "\0")
+        else (
+            codebook.columns[place].labels[code - 1]
+            if (code := episodes.observations[row, place])
+            else None
+            if codebook.columns[place].nearest
+            else "\0"
+        )
         for name, place in codebook.places.items()
     }
 
 
 def _allowed(episodes: Episodes, row: int, codebook: Codebook) -> list[str] | None:
-    if episodes.allowed is None:
+    if episodes.choices is None:
         return None
-    return [label for label, is_open in zip(codebook.actions, episodes.allowed[row], strict=False) if is_open] or None
+    return [label for label, is_open in zip(codebook.actions, episodes.choices[row], strict=False) if is_open] or None

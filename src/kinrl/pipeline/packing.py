@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from kinrl.arrays import normalized
 from kinrl.features.choosing import spelled_numbers
 from kinrl.logs.log import Log
-from kinrl.logs.overlap import sketch
+from kinrl.logs.sketches import sketch
+from kinrl.models.behaviour import is_blind
 from kinrl.pipeline.results import Evaluation, Facts, Result, Selection
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.settings import Settings
@@ -19,7 +21,10 @@ def packed(
 ) -> Result:
     episodes, codebook = given.episodes, given.codebook
     if policies.pool.policy.reads_numbers:
-        columns = (replace(column, nearest=bool(spelled_numbers(column))) for column in codebook.columns)
+        limited = {each.name for limit in codebook.limits for each in limit}
+        columns = (
+            replace(each, nearest=bool(spelled_numbers(each)) and each.name not in limited) for each in codebook.columns
+        )
         codebook = replace(codebook, columns=tuple(columns))
     estimated = episodes.propensities is None
     facts = Facts(
@@ -31,6 +36,9 @@ def packed(
         episodes.fingerprint,
         given.warnings,
         sketch(given),
+        normalized(np.bincount(episodes.moves, minlength=episodes.action_count + 1)[:-1] * 1.0)
+        if is_blind(episodes)
+        else None,
     )
     digest = blake2b(digest_size=8)
     _digest((episodes.fingerprint, codebook, settings.explore, policies), digest)

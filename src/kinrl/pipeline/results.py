@@ -1,5 +1,6 @@
 """What a fit leaves behind. This is all that a deployed agent loads, so it imports no compiled code."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,8 @@ from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.tasks import GroupPolicy, TaskPolicies
 from kinrl.settings import Settings
 
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(\.0)?")
+
 
 @dataclass(frozen=True)
 class Targeting:
@@ -27,6 +30,38 @@ class Targeting:
     share: float
     gain: Interval
     """For each decision in the log, treated or not."""
+
+
+@dataclass(frozen=True)
+class GuardTest:
+    """Means are for each decision."""
+
+    column: str
+    sign: int
+    """1 if the outcome must stay under its limit, and -1 if over."""
+    limit: float
+    margin: float
+    """By which the limit lies beyond the logger's mean, or 0 if the user gave it."""
+    logger: float
+    policy: Interval
+    passed: bool
+    """By a one-sided test at 5%, on held-out episodes."""
+    frontier: tuple[tuple[float, float], ...] = ()
+    """Pairs of the outcome's mean and the gain that goes with it."""
+
+    @property
+    def is_broken(self) -> bool:
+        return ((self.policy + -self.limit) * self.sign).verdict == "better"
+
+
+@dataclass(frozen=True)
+class Succession:
+    """A refit against the policy that was in service."""
+
+    gain: Interval
+    replaced: bool
+    previous: str | None
+    """That policy's version."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +81,7 @@ class Evaluation:
     """For a log with dates: of a policy learnt from the earlier episodes, on the latest."""
     targeting: tuple[Targeting, ...] = ()
     """Empty unless the log names a no-treatment action, and actions do not change what is seen next."""
+    guards: tuple[GuardTest, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,6 +113,8 @@ class Facts:
     warnings: tuple[str, ...] = ()
     sketch: np.ndarray | None = None
     """By which to recognise some of the same rows in another log."""
+    shares: Floats | None = None
+    """`[actions]`: the logger's probabilities, if they were the same in every row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +131,11 @@ class Result:
     """None where one learner offered one candidate."""
     identity: str | None = None
     """A digest of the policies, which an agent's stored state names. Fits saved in format 1 have none."""
+    succession: Succession | None = None
 
     def numbers_of(self, names: Sequence[str]) -> Ints:
         """Each task's number in the fit, or -1."""
-        return np.array([self._numbers.get(name, -1) for name in names], int)
+        return np.array([self.task_numbers.get(name, -1) for name in names], int)
 
     def groups_of(self, names: Sequence[str]) -> Ints:
         """Each task's group, or -1 if it was not learnt from."""
@@ -129,8 +168,9 @@ class Result:
             policy = exploring(
                 choice.policy if traits is None else choice.policy.with_traits(traits), self.settings.explore, known
             )
-            if (actions := len(log.codebook.actions)) > known:
-                policy = Widened(policy, known, actions, self.codebook.default_action)
+            columns = len(self.codebook.columns)
+            if (actions := len(log.codebook.actions)) > known or len(log.codebook.columns) > columns:
+                policy = Widened(policy, known, actions, self.codebook.default_action, columns)
             return replace(
                 choice,
                 policy=policy,
@@ -143,7 +183,7 @@ class Result:
 
     def net_reward(self, action: int, reward: float) -> float:
         """As the learners saw it."""
-        price = sum(cost for label, cost in self.settings.cost.items() if self.codebook.find_action(label) == action)
+        price = sum(cost for label, cost in self.settings.cost.items() if action in self.codebook.named_actions(label))
         return (-reward if self.roles.minimize else reward) - price
 
     @cached_property
@@ -154,5 +194,8 @@ class Result:
         return groups
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.task_names)}
+    def task_numbers(self) -> dict[str, int]:
+        """By name, and for a whole number also as a column of floats or of integers would spell it."""
+        numbers = {name: number for number, name in enumerate(self.task_names)}
+        whole = [match for name in self.task_names if (match := _WHOLE.fullmatch(name))]
+        return {match[1] + ".0" * (not match[2]): numbers[match[0]] for match in whole} | numbers

@@ -26,7 +26,7 @@ def best_constant(judge: Judge, policies: TaskPolicies, settings: Settings, shap
     if choice.constant is not None:
         chosen = always(int(choice.constant.argmax()), log) if choice.constant.max() == 1 else None
         return chosen or constant(DeterministicController.constant(choice.constant, len(log.codebook.columns)))
-    if settings.max_rate or (choice.q is None and settings.method != "auto") or settings.uses_gibbs:
+    if settings.is_capped or log.roles.guard or (choice.q is None and settings.method != "auto") or settings.uses_gibbs:
         return None
     part = max(judge.held_out.parts, key=lambda each: len(each.rows))
     episodes, known = part.log.episodes, ~part.held
@@ -35,7 +35,8 @@ def best_constant(judge: Judge, policies: TaskPolicies, settings: Settings, shap
         return None
     if not shape.steered:
         regressors = judge.held_out.regressors
-        means = regressors.outcomes(regressors.features(part.log)[known]).mean(axis=0)[:-1]
+        means = regressors.outcomes(regressors.features(part.log)[known])[:, :-1]
+        means = episodes.row_weights[known] @ means
         return always(int(np.where(counts > 0, means, -np.inf).argmax()), log)
 
     def worth(target: ByTask) -> float:
@@ -59,7 +60,7 @@ def targeting(judges: Sequence[Judge], by_fold: Sequence[TaskPolicies]) -> tuple
             episodes, held, regressors, q = part.log.episodes, part.held, judge.held_out.regressors, policies.pool.q
             predicted = regressors.outcomes(regressors.features(part.log))[held, :-1]
             scores = q.scores(q.memories(episodes))[held] if q and q.unit else predicted
-            others = episodes.open_actions[held] & (np.arange(episodes.action_count) != default)
+            others = episodes.open_choices[held] & (np.arange(episodes.action_count) != default)
             treatable, rows = others.any(axis=1) & episodes.open_actions[held, default], np.arange(held.sum())
             best, actions = np.where(others, scores, -np.inf).argmax(axis=1), episodes.actions[held]
             surprises = (
@@ -75,8 +76,9 @@ def targeting(judges: Sequence[Judge], by_fold: Sequence[TaskPolicies]) -> tuple
             ranks = np.argsort(np.lexsort((np.random.default_rng(part.seed).random(len(rows)), -leads))) / max(
                 treatable.sum(), 1
             )
-            totals += [sums_by(part.units, gains * treatable * (ranks < share), units) for share in _SHARES]
-            sizes += np.bincount(part.units, minlength=units)
+            cases = question.units.episode_weights[part.units]
+            totals += [sums_by(part.units, cases * gains * treatable * (ranks < share), units) for share in _SHARES]
+            sizes += np.bincount(part.units, cases, units)
     inference = inference_for(question, sizes > 0, np.arange(units))
     return tuple(
         Targeting(float(share), inference.interval([Scores(own, sizes, np.zeros(units))]))

@@ -37,6 +37,9 @@ def summary_of(result: Result) -> dict[str, Any]:
         "selection": result.selection and asdict(result.selection),
         "minimize": bool(result.roles.minimize),
         "cost": dict(settings.cost),
+        "version": result.identity,
+        "up_to": result.roles.up_to,
+        "succession": result.succession and asdict(result.succession) | {"verdict": result.succession.gain.verdict},
         "notes": list(facts.notes),
         "dropped": dict(facts.dropped),
         "warnings": warnings_of(result),
@@ -50,6 +53,7 @@ def summary_of(result: Result) -> dict[str, Any]:
             summary["versus"]["constant"]["action"] = evaluation.constant
         summary["estimators"] = evaluation.value.to_json(estimators=True)["estimators"]
         summary["disagreement"] = evaluation.value.disagreement
+        summary["guards"] = [*map(asdict, evaluation.guards)]
         summary["latest"] = evaluation.latest and evaluation.latest.to_json()
         summary["targeting"] = [{"share": each.share, "gain": each.gain.to_json()} for each in evaluation.targeting]
     return summary

@@ -32,6 +32,8 @@ class ByTask:
 class ByRow:
     probabilities: Floats
     """`[rows, actions]`, for the whole log."""
+    untried: float = 0.0
+    """The share of rows in which it asks for an amount that the logger never gave."""
 
     def chances(self, episodes: Episodes, rows: Ints) -> Floats:
         return self.probabilities[rows]

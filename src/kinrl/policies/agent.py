@@ -1,6 +1,7 @@
 """A policy at work: one decision at a time, in the user's own labels."""
 
 import math
+import secrets
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, repeat
@@ -10,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kinrl import formats
-from kinrl.arrays import Bools
+from kinrl.arrays import Bools, one_hot
 from kinrl.errors import InputError
 from kinrl.logs.codebook import Codebook
+from kinrl.logs.conditions import limit_text
 from kinrl.logs.labels import listing, text_of, truth_of
 from kinrl.policies.adapting import Adaptation
 from kinrl.policies.placement import Placement
@@ -39,7 +41,7 @@ class Agent:
         codebook: Codebook,
         policies: Sequence[FittedPolicy],
         placement: Placement | None,
-        seed: int,
+        seed: int | None,
         marks: str | Sequence[str],
         *,
         adaptation: Adaptation | None = None,
@@ -49,12 +51,13 @@ class Agent:
         """A stored state bears the first of the `marks`, and may bear any. Open actions get at least `floor`."""
         self._codebook, self._placement, self._adaptation = codebook, placement, adaptation
         self._policies = (*policies, *([adaptation.q] if adaptation else []))
-        self._seed, self._draws, self._marks = int(seed), 0, (marks,) if isinstance(marks, str) else tuple(marks)
+        self._seed = secrets.randbits(53) if seed is None else int(seed)  # JSON's readers keep 53 bits.
+        self._draws, self._marks = 0, (marks,) if isinstance(marks, str) else tuple(marks)
         self._floor, self._net_reward = floor, net_reward
         self._reads_numbers = any(policy.reads_numbers for policy in self._policies)
         self._forced = len(codebook.actions)
         self._moves = np.arange(self._forced + 1)[:, None]
-        self._actions = [codebook.action_value(code) for code in range(self._forced)]
+        self._names = codebook.actions if codebook.levers else [*map(codebook.action_value, range(self._forced))]
         self.reset()
 
     def __repr__(self) -> str:
@@ -86,14 +89,14 @@ class Agent:
         self, observation: Any = None, available: bool = True, *, allowed: Any = None
     ) -> dict[Any, float]:
         """What `act` would do. Nothing advances."""
-        return dict(zip(self._actions, self._consider(observation, _truth(available), allowed).chances, strict=True))
+        return dict(zip(self._names, self._consider(observation, _truth(available), allowed).chances, strict=True))
 
     def act(self, observation: Any = None, available: bool = True, *, allowed: Any = None) -> Any:
-        """The action's label, or its number where actions are amounts. `allowed` lists the actions that are open."""
+        """The action's label or amount, or a dict of those by lever. `allowed` lists the actions that are open."""
         step = self._consider(observation, _truth(available), allowed)
         action = step.chances.index(1.0) if 1.0 in step.chances else self._draw(step.chances)
         self._advance(step, action)
-        return self._actions[action]
+        return self._codebook.action_value(action)
 
     def record(self, observation: Any, action: Any, available: bool = True, *, allowed: Any = None) -> None:
         """Advance with an action that was chosen elsewhere."""
@@ -172,7 +175,9 @@ class Agent:
         if adaptation:
             adaptation.describe(observation)
             policies = tuple(policy.with_traits(adaptation.values()) for policy in policies)
-        readings = codebook.read_step(seen, self._reward, self._step) if self._reads_numbers else None
+        readings = (
+            codebook.read_step(seen, self._reward, self._step) if self._reads_numbers or codebook.limits else None
+        )
         coded = placement or not all(policy.reads_numbers for policy in policies) if self._reads_numbers else True
         codes = codebook.encode_step(seen, self._reward, self._step) if coded else None
         inputs: list[Any] = [readings if policy.reads_numbers else codes for policy in policies]
@@ -181,7 +186,12 @@ class Agent:
             memories = [policy.advance(*each) for policy, *each in zip(policies, self._memories, repeat(move), inputs)]
         else:
             memories = [policy.begin(own) for policy, own in zip(policies, inputs, strict=True)]
-        step = _Step(observation, codes, readings, memories, available, self._open(allowed) if available else None, [])
+        opened = self._open(allowed) if available else None
+        if readings is not None and codebook.limits:
+            opened = self._within_limits(
+                opened if available else one_hot(self._moves[codebook.default_action], self._forced) > 0, readings
+            )
+        step = _Step(observation, codes, readings, memories, available, opened if available else None, [])
         if not available:
             return step._replace(chances=[float(action == codebook.default_action) for action in range(self._forced)])
         if adaptation:
@@ -205,11 +215,10 @@ class Agent:
         """`[1, actions]`. An action that the fit never saw is of no use to it, and is passed over."""
         codes: Sequence[int | None]
         if isinstance(allowed, str):
-            allowed = [allowed] if self._codebook.find_action(allowed) is not None else allowed.split("|")
+            allowed = [allowed] if self._codebook.listed_actions(allowed) else allowed.split("|")
         if allowed is not None:
-            codes = [
-                self._codebook.find_action(label) for label in (allowed if isinstance(allowed, Iterable) else [allowed])
-            ]
+            items = allowed if isinstance(allowed, Iterable) and not isinstance(allowed, Mapping) else [allowed]
+            codes = [code for item in items for code in self._codebook.listed_actions(item)]
         elif stages := self._codebook.stage_actions:
             codes = stages[min(self._step, len(stages) - 1)]
         else:
@@ -217,6 +226,13 @@ class Agent:
         if not (known := [code for code in codes if code is not None]):
             raise InputError(f"allowed must name one or more of the actions {listing(self._codebook.actions, 30)}.")
         return np.isin(np.arange(self._forced), known)[None]
+
+    def _within_limits(self, opened: Bools | None, readings: np.ndarray) -> Bools:
+        permitted = self._codebook.permitted(readings) & (True if opened is None else opened)
+        if not permitted.any():
+            limits = listing(map(limit_text, self._codebook.limits))
+            raise InputError(f"No action is left by the limits {limits}. A missing value counts as crossing one.")
+        return permitted
 
     def _advance(self, step: _Step, action: int) -> None:
         move = action if step.available else self._forced

@@ -1,11 +1,10 @@
 """Policies made of other policies."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, one_hot
+from kinrl.arrays import Bools, Floats, Ints, one_hot
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
@@ -38,12 +37,10 @@ class Ensemble(FittedPolicy):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Swapped(FittedPolicy):
-    """A policy whose choice is sometimes swapped for another, to explore or to keep to a cap."""
+class Wrapped(FittedPolicy):
+    """A policy that remembers and prefers as another does, and changes only its probabilities."""
 
     policy: FittedPolicy
-    swaps: Floats
-    """`[chosen action, action taken]`."""
 
     @property
     def nodes(self) -> int | None:
@@ -63,17 +60,55 @@ class Swapped(FittedPolicy):
     def advance(self, memory: np.ndarray, moves: Ints, observations: np.ndarray) -> np.ndarray:
         return self.policy.advance(memory, moves, observations)
 
-    def probabilities(self, memory: np.ndarray) -> Floats:
-        return self.policy.probabilities(memory) @ self.swaps
-
     def preferences(self, memory: np.ndarray) -> Floats:
         return self.policy.preferences(memory)
 
     def memories(self, episodes: Episodes) -> np.ndarray:
         return self.policy.memories(episodes)
 
-    def with_traits(self, traits: Floats) -> "Swapped":
-        return Swapped(self.policy.with_traits(traits), self.swaps)
+    def with_traits(self, traits: Floats) -> FittedPolicy:
+        return replace(self, policy=self.policy.with_traits(traits))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Swapped(Wrapped):
+    """A policy whose choice is sometimes swapped for another, as in exploring."""
+
+    swaps: Floats
+    """`[chosen action, action taken]`."""
+
+    def probabilities(self, memory: np.ndarray) -> Floats:
+        return self.policy.probabilities(memory) @ self.swaps
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Thinned(Wrapped):
+    """A policy that keeps to caps, by passing up some of its choices after closed actions have been replaced."""
+
+    kept: Floats
+    """`[actions]`: the share of each that stands."""
+    free: Bools
+    """`[actions]`: those without a cap."""
+    instead: int
+    """It takes what is passed up. Where it is closed, the best free action does; and with none open, nothing is."""
+
+    @property
+    def swaps(self) -> Floats:
+        """Where every action is open."""
+        return np.diag(self.kept) + np.outer(1 - self.kept, np.arange(len(self.kept)) == self.instead)
+
+    def probabilities(self, memory: np.ndarray) -> Floats:
+        return self.policy.probabilities(memory) @ self.swaps
+
+    def chances(self, memory: np.ndarray, allowed: Bools | None) -> Floats:
+        if allowed is None:
+            return self.probabilities(memory)
+        chances, usable = self.policy.chances(memory, allowed), allowed & self.free
+        best = np.where(
+            usable[:, self.instead], self.instead, np.where(usable, self.preferences(memory), -np.inf).argmax(axis=1)
+        )
+        passed = chances * (1 - self.kept) * usable.any(axis=1, keepdims=True)
+        return chances - passed + passed.sum(axis=1, keepdims=True) * one_hot(best, len(self.kept))
 
 
 def swapped(policy: FittedPolicy, swaps: Floats) -> FittedPolicy:
@@ -85,61 +120,71 @@ def swapped(policy: FittedPolicy, swaps: Floats) -> FittedPolicy:
 
 
 def exploring(policy: FittedPolicy, share: float, action_count: int) -> FittedPolicy:
-    """Act uniformly at random with probability `share`."""
+    """Act uniformly at random with probability `share`, within any caps."""
+    if isinstance(policy, Thinned):
+        return replace(policy, policy=exploring(policy.policy, share, action_count))
     return swapped(policy, (1 - share) * np.eye(action_count) + share / action_count) if share else policy
 
 
 def core_of(policy: FittedPolicy) -> FittedPolicy:
     """The policy apart from its exploring and its caps."""
-    return policy.policy if isinstance(policy, Swapped) else policy
+    return core_of(policy.policy) if isinstance(policy, Wrapped) else policy
 
 
-def thinned(policy: FittedPolicy, caps: Floats, default: int, rates: Callable[[FittedPolicy], Floats]) -> FittedPolicy:
-    """Swap what is commoner than its cap, at random, for an action that has none."""
-    free = np.flatnonzero(caps == 1)
-    instead = default if default in free else free[rates(policy)[free].argmax()]
-    for _ in range(4):
-        kept = np.minimum(1, caps / np.maximum(rates(policy), 1e-12))
-        kept[caps == 0] = 0
-        if kept.min() > 0.995:
-            break
-        swaps = np.diag(kept)
-        swaps[:, instead] += 1 - kept
-        policy = swapped(policy, swaps)
-    return policy
+def with_core(policy: FittedPolicy, core: FittedPolicy) -> FittedPolicy:
+    return replace(policy, policy=with_core(policy.policy, core)) if isinstance(policy, Wrapped) else core
+
+
+def unrestricted(policy: FittedPolicy) -> FittedPolicy:
+    """The same policy wherever every action is open, with its caps as plain swaps."""
+    return swapped(policy.policy, policy.swaps) if isinstance(policy, Thinned) else policy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Widened(FittedPolicy):
-    """A policy on a log with more actions than it knows. It takes those only if all others are closed."""
+    """A policy on a log with more actions or columns than it knows. It takes such actions only if all others are
+    closed."""
 
     policy: FittedPolicy
     known: int
     actions: int
     default: int
+    columns: int | None = None
+    """How many of the log's observation columns it knows, if the log has gained some."""
 
     @property
     def reads_numbers(self) -> bool:
         return self.policy.reads_numbers
 
     def begin(self, observations: np.ndarray) -> np.ndarray:
-        return self.policy.begin(observations)
+        return self.policy.begin(observations[:, : self.columns])
 
     def advance(self, memory: np.ndarray, moves: Ints, observations: np.ndarray) -> np.ndarray:
-        return self.policy.advance(memory, np.minimum(moves, self.known), observations)
+        return self.policy.advance(memory, np.minimum(moves, self.known), observations[:, : self.columns])
 
     def memories(self, episodes: Episodes) -> np.ndarray:
         """An action that it does not know counts as a forced default."""
-        known = episodes.actions < self.known
+        known, counts = episodes.actions < self.known, episodes.code_counts[: self.columns]
+        episodes = replace(episodes, observations=episodes.observations[:, : self.columns], code_counts=counts)
         actions = np.where(known, episodes.actions, np.int16(self.default))
         return self.policy.memories(
             replace(
-                episodes, actions=actions, available=episodes.available & known, action_count=self.known, allowed=None
+                episodes,
+                actions=actions,
+                available=episodes.available & known,
+                action_count=self.known,
+                allowed=None,
+                permitted=None,
             )
         )
 
     def probabilities(self, memory: np.ndarray) -> Floats:
         return np.pad(self.policy.probabilities(memory), ((0, 0), (0, self.actions - self.known)))
+
+    def chances(self, memory: np.ndarray, allowed: Bools | None) -> Floats:
+        if allowed is None or not allowed[:, : self.known].any(axis=1).all():
+            return super().chances(memory, allowed)
+        return np.pad(self.policy.chances(memory, allowed[:, : self.known]), ((0, 0), (0, self.actions - self.known)))
 
     def preferences(self, memory: np.ndarray) -> Floats:
         return np.pad(self.policy.preferences(memory), ((0, 0), (0, self.actions - self.known)), constant_values=-1e30)

@@ -85,7 +85,7 @@ class FittedPolicy(ABC):
         return chances * allowed + closed * best / best.sum(axis=1, keepdims=True)
 
     def replay(self, episodes: Episodes) -> Floats:
-        return self.chances(self.memories(episodes), episodes.allowed).astype(np.float32, copy=False)
+        return self.chances(self.memories(episodes), episodes.choices).astype(np.float32, copy=False)
 
 
 def memories_by_steps(policy: Policy, episodes: Episodes) -> np.ndarray:

@@ -60,7 +60,7 @@ def _rewards(codebook: Codebook, sample: Episodes, inside: Bools, terms: Vocabul
     free, actions = sample.available, [*map(terms.quoted_action, codebook.actions)]
     if not free.any():
         return
-    rewards, taken, inside = sample.rewards[free], sample.actions[free].astype(int), inside[free]
+    rewards, taken, inside = sample.filled_rewards[free], sample.actions[free].astype(int), inside[free]
     means = [f"Mean {terms.reward.removeprefix('the ')} with {action}" for action in actions]
     overall = list(_mean(taken, rewards, inside, means.__getitem__))
     yield from overall

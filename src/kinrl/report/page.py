@@ -37,7 +37,7 @@ def render(result: Result, log: Log) -> str:
         both = concatenate([portrait.episodes, samples.of(~members)])
         return contrasts_of(result.codebook, log.task_features, both, members, terms)
 
-    words, template = FeatureWords(result, terms), _environment().get_template("page.html")
+    words, template = FeatureWords(result, terms), environment().get_template("page.html")
     return template.render(
         result=result,
         log=log,
@@ -58,8 +58,8 @@ def render(result: Result, log: Log) -> str:
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    found = Environment(
         loader=PackageLoader("kinrl.report"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -67,8 +67,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     filters = numbers.number, numbers.percent, numbers.estimate, numbers.limits, numbers.with_limits, counted, sentence
-    environment.filters.update({each.__name__: each for each in filters})
-    environment.globals.update(
+    found.filters.update({each.__name__: each for each in filters})
+    found.globals.update(
         advice_rule=advice.RULE,
         effect_words=effects,
         policy_words=policies,
@@ -81,7 +81,7 @@ def _environment() -> Environment:
         Interval=Interval,
         Scale=Scale,
     )
-    return environment
+    return found
 
 
 def _visible(shown: Any) -> Any:

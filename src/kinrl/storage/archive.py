@@ -23,9 +23,12 @@ _MAX_INDEX_BYTES = 1 << 30
 class Record:
     """How one class is stored. The stored names are the format; the class and its attributes may be renamed."""
 
-    def __init__(self, kind: str, build: type, names: str, **renamed: str) -> None:
-        """`names` are stored as the attribute is spelled; `renamed` maps other stored names to their attributes."""
-        self.kind, self.build = kind, build
+    def __init__(self, kind: str, build: type, names: str, *, optional: bool = False, **renamed: str) -> None:
+        """`names` are stored as the attribute is spelled; `renamed` maps other stored names to their attributes.
+
+        If they are `optional`, one that a file lacks has its default.
+        """
+        self.kind, self.build, self.optional = kind, build, optional
         self.attributes = {name: name for name in names.split()} | renamed
 
 
@@ -112,7 +115,8 @@ class _Reader:
                 return self._array(number)
             case {"kind": str(kind), "fields": dict(fields)}:
                 record, fields = self.records[kind], migrated(kind, fields, self.version)
-                if differing := fields.keys() ^ record.attributes.keys():
+                wanted = fields.keys() & record.attributes.keys() if record.optional else record.attributes.keys()
+                if differing := fields.keys() ^ wanted:
                     raise ValueError(f"{kind} has the wrong fields: {', '.join(sorted(differing))}")
                 return record.build(**{record.attributes[name]: self.unpacked(item) for name, item in fields.items()})
             case {"dict": dict(values)}:

@@ -19,8 +19,14 @@ _ADDED: dict[int, dict[str, Fields]] = {
         "Trained": {"traits": None},
         "Value": {"others": {"dict": {}}, "disagreement": 0.0, "balance": [], "anytime": False}
         | dict.fromkeys(("support", "similar_tasks", "sensitivity")),
-        "Roles": dict.fromkeys(("truncated", "allowed", "independent", "minimize", "stage")),
         "Codebook": dict.fromkeys(("action_edges", "stage_actions")),
+    },
+    3: {
+        "Codebook": {"levers": [], "combinations": [], "limits": []},
+        "Facts": {"shares": None},
+        "Findings": {"guards": []},
+        "Result": {"succession": None},
+        "Settings": {"capacity": {"dict": {}}, "discount_per": None},
     },
 }
 """By format and kind of record: the fields that it added, with what earlier files meant by leaving them out."""

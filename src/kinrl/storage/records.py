@@ -4,16 +4,17 @@ from kinrl.evaluation.effects import Breakdown, Effect, Effects, Level, Line
 from kinrl.evaluation.value import Balance, Value
 from kinrl.features.history import History, HistoryFeature
 from kinrl.intervals import Interval
-from kinrl.logs.codebook import Codebook, Column
-from kinrl.logs.roles import Roles
-from kinrl.pipeline.results import Contender, Evaluation, Facts, Result, Selection, Targeting
+from kinrl.logs.codebook import Codebook, Column, Lever
+from kinrl.logs.conditions import Comparison
+from kinrl.logs.roles import ROLES, Roles
+from kinrl.pipeline.results import Contender, Evaluation, Facts, GuardTest, Result, Selection, Succession, Targeting
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
 from kinrl.policies.controller import Controller
 from kinrl.policies.departures import Departures, Population, Terms
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.forests import Forest
-from kinrl.policies.mixtures import Ensemble, Swapped
+from kinrl.policies.mixtures import Ensemble, Swapped, Thinned
 from kinrl.policies.model import Model
 from kinrl.policies.partition import Partition
 from kinrl.policies.profiles import Feature, Lookup, Profiles
@@ -25,21 +26,19 @@ from kinrl.settings import Settings
 from kinrl.storage.archive import Record
 
 _INPUTS = (
-    Record("Codebook", Codebook, "actions columns default_action action_edges stage_actions"),
-    Record("Column", Column, "name labels edges source nearest"),
-    Record("Facts", Facts, "rows episodes notes dropped estimated_propensities fingerprint warnings sketch"),
     Record(
-        "Roles",
-        Roles,
-        """task episode step observation action reward propensity treat_probability treatment available default_action
-        done categorical numeric moderator control task_feature missing_reward allow_leaks encoding decimal date_format
-        sheet truncated allowed independent minimize stage""",
+        "Codebook", Codebook, "actions columns default_action action_edges stage_actions levers combinations limits"
     ),
+    Record("Lever", Lever, "name labels edges"),
+    Record("Comparison", Comparison, "name operator value lever"),
+    Record("Column", Column, "name labels edges source nearest"),
+    Record("Facts", Facts, "rows episodes notes dropped estimated_propensities fingerprint warnings sketch shares"),
+    Record("Roles", Roles, " ".join(ROLES), optional=True),
     Record(
         "Settings",
         Settings,
         """discount method sharing nodes seed horizon folds holdout lags explore observe_reward observe_time cost
-        max_rate imitate greedy inner_iterations vb_scale concentration posterior leaves""",
+        max_rate imitate greedy inner_iterations vb_scale concentration posterior leaves capacity discount_per""",
     ),
 )
 
@@ -51,6 +50,7 @@ _POLICIES = (
     Record("Graph", DeterministicController, "alphabet start emission successor ranking"),
     Record("Model", Model, "start transition observation code_counts forced favourite reward ending"),
     Record("Swapped", Swapped, "policy swaps"),
+    Record("Thinned", Thinned, "policy kept free instead"),
 )
 
 _SCORING = (
@@ -89,7 +89,9 @@ _SHARING = (
 )
 
 _VALUES = (
-    Record("Findings", Evaluation, "value by_group rivals effects constant latest targeting"),
+    Record("Findings", Evaluation, "value by_group rivals effects constant latest targeting guards"),
+    Record("GuardTest", GuardTest, "column sign limit margin logger policy passed frontier"),
+    Record("Succession", Succession, "gain replaced previous"),
     Record("Targeting", Targeting, "share gain"),
     Record("Selection", Selection, "winner contenders tree_loss"),
     Record("Contender", Contender, "name gain error"),
@@ -110,7 +112,10 @@ _VALUES = (
 
 RECORDS = (
     Record(
-        "Result", Result, "codebook roles task_names facts settings trained selection identity", findings="evaluation"
+        "Result",
+        Result,
+        "codebook roles task_names facts settings trained selection identity succession",
+        findings="evaluation",
     ),
     *_INPUTS,
     *_POLICIES,

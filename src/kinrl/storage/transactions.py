@@ -56,6 +56,10 @@ def transaction(folder: Path) -> Iterator[Path]:
             _settle(folder)
 
 
+def committed_path(folder: Path, name: str) -> Path:
+    return pending if (pending := folder / _COMMITTED / name).exists() else folder / name
+
+
 def read_committed(folder: Path, name: str, read: Callable[[Path], Contents]) -> Contents:
     """Read the latest committed version of a file, with no need to lock or write."""
     pending = folder / _COMMITTED / name

@@ -29,7 +29,7 @@ def by_parts(replay: Replay, name: str, scores: Callable[[PartReplay], Scores | 
         if own is None:
             return None
         whole[:, each.part.sampled] += own.totals, own.sizes, own.weights
-    return Scores(*whole)
+    return replay.question.weighted(Scores(*whole))
 
 
 def cached(part: PartReplay, name: str, scores: Callable[[PartReplay], Scores | None]) -> Scores | None:

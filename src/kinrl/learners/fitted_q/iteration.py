@@ -8,9 +8,10 @@ import numpy as np
 from kinrl.arrays import Bools, Floats, Ints
 from kinrl.caching import lazy
 from kinrl.learners.transitions import FeatureRows, relevance_of
-from kinrl.logs.episodes import Episodes
+from kinrl.logs.episodes import DECAY, Episodes
 from kinrl.models import screening
 from kinrl.models.boosting import BoostedQ
+from kinrl.models.factors import factors_of
 from kinrl.models.returns import returns_ahead
 from kinrl.models.rewards import task_baselines
 from kinrl.models.smooth import SmoothQ, draw_basis
@@ -54,11 +55,12 @@ class Bellman:
         )
         self.episodes = replace(episodes, rewards=(rewards - self.centre) / self.unit)
         self.count = episodes.action_count + (not episodes.available.all())
+        self.factors, self.weights = factors_of(rows.log.codebook, self.count), episodes.case_weights
         self.final, self.open = rows.is_final(episodes), self.open_moves(episodes, rows.features)
 
     def open_moves(self, episodes: Episodes, features: Floats) -> Bools:
         """`[rows, moves]`: what a backup may take the best of, which is what was open and the logger tried there."""
-        allowed = np.ones((1, episodes.action_count), bool) if episodes.allowed is None else episodes.allowed
+        allowed = np.ones((1, episodes.action_count), bool) if episodes.choices is None else episodes.choices
         tried = allowed & (self.rows.habits.scores(features) > 0)
         tried = np.where(tried.any(axis=1, keepdims=True), tried, allowed)
         return np.column_stack([tried & episodes.available[:, None], ~episodes.available])[:, : self.count]
@@ -69,7 +71,8 @@ class Bellman:
 
     def solved(self, discount: float) -> tuple[Solved, Solved]:
         """The smooth model and the boosted one."""
-        if discount and 1 < self.rows.shape.steps <= STAGES and "the step" in self.rows.names:
+        staged = 1 < self.rows.shape.steps <= STAGES and "the step" in self.rows.names
+        if discount and staged and self.weights is None and DECAY not in self.episodes.record:
             return self._by_stage(discount)
         episodes, features = self.episodes, self.rows.features
         rows = np.union1d(episodes.followed, np.flatnonzero(self.final)) if discount else np.arange(episodes.rows)
@@ -77,7 +80,7 @@ class Bellman:
             return self.solved(0.0)
         rounds = min(round(2 * self._horizon(discount)), _ROUNDS) if discount else 1
         moves, targets = episodes.moves[rows], returns_ahead(episodes, discount)[rows]
-        smooth = SmoothQ(*draw_basis(features, self.relevance, self.count, self.rng), features, rows, moves, self.count)
+        smooth = self._smooth(features, self.relevance, rows, moves)
         for done in range(rounds):
             if not done or done in _RETUNED:
                 smooth.tune(targets, 2 if done else 4 if discount else 8)
@@ -91,6 +94,11 @@ class Bellman:
             targets = self._backed_up(boosted, leaves, rows, discount)
         return first, Solved((boosted.scorer(leaves, episodes.action_count),), discount)
 
+    def _smooth(self, features: Floats, relevance: Floats, rows: Ints, moves: Ints) -> SmoothQ:
+        """Related actions share their terms, so they can afford as many as a few actions could."""
+        basis = draw_basis(features, relevance, min(self.count, 8) if self.factors else self.count, self.rng)
+        return SmoothQ(*basis, features, rows, moves, self.count, self.factors, self.weights)
+
     def _backed_up(self, model: Any, parameters: Any, rows: Ints, discount: float) -> Floats:
         rewards = self.episodes.rewards
         if not discount:
@@ -100,9 +108,11 @@ class Bellman:
         values = values.clip(min(rewards.min(), 0) / (1 - discount), max(rewards.max(), 0) / (1 - discount))
         trace, going = max(0, 1 - _BOOTSTRAPS / self._horizon(discount)), self.episodes.followed
         returns = np.where(self.final, rewards, values)
+        decay = self.episodes.record.get(DECAY)
+        onward = discount if decay is None else np.minimum(discount * decay[going + 1] / decay[going], 1)
         for depth in range(round(2 / (1 - trace))):
             ahead = values[going + 1] + (trace * (returns - values)[going + 1] if depth else 0)
-            returns[going] = rewards[going] + discount * ahead
+            returns[going] = rewards[going] + onward * ahead
         return returns[rows]
 
     def _horizon(self, discount: float) -> float:
@@ -124,8 +134,7 @@ class Bellman:
             moves = episodes.moves[here[rows]]
             boosted = BoostedQ(features, rows, moves, self.count, targets, self.rng)
             own = screening.relevance(features[rows], moves, [targets], self.rng)
-            basis = draw_basis(features, self.relevance + own, self.count, self.rng)
-            smooth = SmoothQ(*basis, features, rows, moves, self.count)
+            smooth = self._smooth(features, self.relevance + own, rows, moves)
             smooth.tune(targets, 8)
             weights, leaves = smooth.fit(targets), boosted.fit(targets)
             both = (smooth.predict(weights) + boosted.predict(leaves)) / 2

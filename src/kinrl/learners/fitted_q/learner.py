@@ -5,20 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from kinrl.arrays import Floats
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners import selection
-from kinrl.learners.fitted_q.doubly_robust import doubly_robust_scorer
+from kinrl.learners.fitted_q.doubly_robust import doubly_robust_scorer, doubly_robust_scores
 from kinrl.learners.fitted_q.iteration import STAGES, Bellman, Solved
 from kinrl.learners.fitted_q.personalising import personalised
-from kinrl.learners.pricing import within_caps
 from kinrl.learners.protocol import Candidate, Training
 from kinrl.learners.shape import LogShape
 from kinrl.models.boosting import LEAST_TREE_ROWS
+from kinrl.policies.forests import Forest
 from kinrl.policies.partition import Partition
 from kinrl.policies.scoring import ScoringPolicy
 from kinrl.policies.tasks import GroupPolicy, TaskPolicies
 from kinrl.settings import Settings
 
+CONSTANT = "constant"
 BOTH, SMOOTH, BOOSTED, MYOPIC, ROBUST, CLONED = "fitted-q", "smooth", "boosted", "myopic", "doubly-robust", "cloned"
 
 
@@ -27,6 +29,8 @@ class FittedQ:
         if settings.method != "auto" or settings.nodes or settings.uses_gibbs:
             return settings.method == "fitted-q"
         if shape.numbers or shape.amounts or shape.context or shape.confounded or shape.crowded or shape.columns > 1:
+            return True
+        if shape.scored or settings.capacity or not (shape.blind or shape.looks_ahead):
             return True
         # One column of labels suits a hidden-state model, unless actions leave it alone. Then their effects may be
         # delayed, or differ between tasks by degree.
@@ -46,18 +50,31 @@ class FittedQ:
             yield (both := _personal(training, bellman, _blended(smooth, boosted, bellman), BOTH, selection.FITTED_Q))
             if not both.policies.has_effects or training.wanted in (SMOOTH, BOOSTED):
                 yield _shared(training, rows.policy(smooth.scorers, bellman.unit), SMOOTH, selection.OTHER)
-                yield _shared(training, rows.policy(boosted.scorers, bellman.unit), BOOSTED, selection.OTHER)
+                if bellman.weights is None:
+                    yield _shared(training, rows.policy(boosted.scorers, bellman.unit), BOOSTED, selection.OTHER)
         # Looking ahead adds noise, which pays only if actions have lasting effects.
         if discount and not shape.looks_ahead and training.wants(MYOPIC):
             yield _personal(training, bellman, _blended(*bellman.solved(0.0), bellman), MYOPIC, selection.MYOPIC)
-        if not (shape.looks_ahead or shape.blind) and training.wants(ROBUST):
-            rank = selection.DECONFOUNDED if shape.confounded else selection.OTHER
-            yield _shared(training, rows.policy([doubly_robust_scorer(bellman)], bellman.unit), ROBUST, rank)
+        if not shape.looks_ahead and training.wanted is None and rows.episodes.available.any():
+            scores = doubly_robust_scores(bellman)
+            if not shape.blind:
+                rank = selection.DECONFOUNDED if shape.confounded else selection.OTHER
+                yield _shared(
+                    training, rows.policy([doubly_robust_scorer(bellman, scores)], bellman.unit), ROBUST, rank
+                )
+            if not (training.caps or rows.log.roles.guard):
+                yield _constant(
+                    training,
+                    scores,
+                    rows.policy(_blended(smooth, boosted, bellman).scorers, bellman.unit).trimmed(),
+                    bellman.unit,
+                )
         if (
             not shape.blind
             and training.settings.imitate
             and training.settings.method == "auto"
             and training.wants(CLONED)
+            and not rows.log.roles.guard
         ):
             # Its scores are shares, and say nothing of rewards.
             yield _shared(training, rows.policy([rows.habits], unit=0.0), CLONED, selection.LOGGER)
@@ -65,12 +82,24 @@ class FittedQ:
 
 def _blended(smooth: Solved, boosted: Solved, bellman: Bellman) -> Solved:
     """With too few rows for an action to have trees, they would only halve the smooth model's effects."""
-    return smooth + boosted if bellman.episodes.rows >= 2 * LEAST_TREE_ROWS * bellman.count else smooth
+    enough = bellman.episodes.rows >= (20 if bellman.factors else 2) * LEAST_TREE_ROWS * bellman.count
+    return smooth + boosted if enough and bellman.weights is None else smooth
 
 
 def _choice(training: Training, policy: ScoringPolicy, name: str) -> GroupPolicy:
-    policy = policy.trimmed()
-    return GroupPolicy(within_caps(policy, training.caps, training.rows.episodes), name, q=policy)
+    q = policy.trimmed()
+    if not training.log.roles.guard:
+        return GroupPolicy(q, name, q=q)
+    return GroupPolicy(training.guards.kept_by(policy, policy.memories(training.rows.episodes)).trimmed(), name, q=q)
+
+
+def _constant(training: Training, scores: Floats, q: ScoringPolicy, unit: float) -> Candidate:
+    """The action that does best on average, wherever it is open and was tried. `q` still says who gains most."""
+    rows = training.rows
+    weights = rows.episodes.open_actions * (rows.episodes.row_weights * rows.episodes.available)[:, None]
+    means = (scores * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+    choice = GroupPolicy(rows.policy([Forest.constant(means)], unit).trimmed(), CONSTANT, int(means.argmax()), q=q)
+    return Candidate(CONSTANT, TaskPolicies.shared(rows.tasks, choice, rows.traits), selection.CONSTANT)
 
 
 def _shared(training: Training, policy: ScoringPolicy, name: str, rank: float) -> Candidate:

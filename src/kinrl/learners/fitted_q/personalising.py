@@ -133,7 +133,7 @@ def _residuals(bellman: Bellman, solved: Solved, chosen: Ints) -> tuple[Floats, 
     scores, known = solved.scores(features), episodes.available.copy()
     residuals = (episodes.rewards - bellman.centre) / bellman.unit - scores[np.arange(episodes.rows), episodes.actions]
     if solved.discount:
-        values = np.where(episodes.open_actions, scores, -np.inf).max(axis=1)
+        values = np.where(episodes.open_choices, scores, -np.inf).max(axis=1)
         residuals[episodes.followed] += solved.discount * values[episodes.followed + 1]
         known[episodes.lasts] &= rows.is_final(episodes)[episodes.lasts]
     return features[known], episodes.actions[known], residuals[known], episodes.per_row(episodes.tasks)[known]

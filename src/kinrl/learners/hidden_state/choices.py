@@ -1,12 +1,12 @@
 """The policy that a group ends up with, by each method."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 
 from kinrl.arrays import Floats
+from kinrl.learners.caps import Cap, Rates, planned_at_prices, rates_in, thinned
 from kinrl.learners.hidden_state.candidates import Candidates, Recipe
-from kinrl.learners.hidden_state.capping import Capper
 from kinrl.learners.hidden_state.compiling import compiled
 from kinrl.learners.hidden_state.selection import FitContext, PolicySelection, Ranking
 from kinrl.logs.episodes import Episodes
@@ -24,7 +24,7 @@ _STRAYING, _WEAK_BLEND_STRAYING = 0.04, 0.1
 def from_selection(
     selection: PolicySelection,
     unit: float,
-    caps: Mapping[int, float],
+    caps: Sequence[Cap],
     pool: list[FittedPolicy] | None,
 ) -> GroupPolicy:
     """Make the winning candidate again from all the group's episodes, and compile it.
@@ -47,10 +47,11 @@ def from_selection(
     members = _members(selection.sizing.states) if planned else 1
     final = selection.candidates(ModelData(episodes, selection.shared.layout), members, rng)
     policy = final[winner]
-    capper = Capper(caps, final.models[0], episodes, rng) if caps else None
-    if capper and (capper.rates(policy) > capper.caps).any():
+    rates = rates_in(final.models[0], episodes, rng) if caps else None
+    if rates and any(rates(policy)[[*cap.actions]].sum() > cap.rate for cap in caps):
         winner = winner if winner.method == "model" else Recipe("model")
-        policy = capper.priced(lambda prices: final.priced(winner, prices))
+        own = [cap.before_exploring(settings.explore, episodes.action_count) for cap in caps]
+        policy = planned_at_prices(lambda prices: final.priced(winner, prices), own, episodes.action_count, rates)
     if settings.nodes or caps:
         policy = compiled(policy, final.models, episodes, settings.planning_discount, settings.nodes, rng)
     elif selection.shared.delivered or winner.setting:
@@ -67,7 +68,7 @@ def from_selection(
     if learnt and not settings.greedy and settings.method == "tempered":
         policy = learnt.controller
     return GroupPolicy(
-        capper.thinned(policy) if capper else policy,
+        policy,
         winner.method,
         winner.setting,
         converged=learnt.converged if learnt else None,
@@ -77,7 +78,7 @@ def from_selection(
         model=final.models[0],
         tabular=selection.tabular,
         lags=selection.lags,
-        constant=_best_constant(ranking, final, capper),
+        constant=_best_constant(ranking, final, caps, rates),
         decisive=ranking.decisive and winner.method == "model",
     )
 
@@ -119,9 +120,10 @@ def _faithful(controller: FittedPolicy, policy: FittedPolicy, winner: Recipe, fi
     return clone if agreement(sample, clone.replay(sample)) >= least else policy
 
 
-def _best_constant(ranking: Ranking, final: Candidates, capper: Capper | None) -> Floats | None:
+def _best_constant(ranking: Ranking, final: Candidates, caps: Sequence[Cap], rates: Rates | None) -> Floats | None:
     constants = [recipe for recipe in ranking.scores if recipe.method == "constant"]
     if not constants:
         return None
     policy = final[max(constants, key=ranking.scores.__getitem__)]
-    return (capper.thinned(policy) if capper else policy).probabilities(np.zeros(1, int))[0]
+    policy = thinned(policy, caps, 0, final.episodes.default_action, rates) if rates else policy
+    return policy.probabilities(np.zeros(1, int))[0]

@@ -94,7 +94,7 @@ def _imitation(
         rewards=np.zeros(len(move)),
         propensities=None,
         available=free,
-        weights=None,
+        record={},
         numbers={},
         allowed=None,
     )

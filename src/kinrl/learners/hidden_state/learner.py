@@ -28,7 +28,7 @@ class HiddenState:
             return False
         if settings.method != "auto" or settings.nodes:
             return settings.method in ("auto", "model", "tempered")
-        if shape.crowded and shape.steps > 1:
+        if (shape.crowded and shape.steps > 1) or shape.scored or settings.capacity:
             return False
         if not shape.columns:
             return True
@@ -50,7 +50,7 @@ class BinnedHiddenState:
         plain = (
             settings.method == "auto"
             and settings.sharing in ("auto", "pool")
-            and not (settings.nodes or settings.max_rate or shape.crowded)
+            and not (settings.nodes or settings.is_capped or shape.crowded or shape.scored)
         )
         return plain and bool(shape.steered and shape.numbers) and shape.numbers + shape.labels <= _MOST_BINNED_COLUMNS
 

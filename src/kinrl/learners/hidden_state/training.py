@@ -1,7 +1,7 @@
 """From episodes to groups of tasks and a policy for each."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ from kinrl.arrays import Ints
 from kinrl.caching import lazy
 from kinrl.kernels.pool import parallel_map
 from kinrl.kernels.processes import shared_out
+from kinrl.learners.caps import Cap
 from kinrl.learners.hidden_state.choices import from_precedent, from_selection
 from kinrl.learners.hidden_state.merging import hosts_of, with_few_tiny_groups, without_twins, worth_range
 from kinrl.learners.hidden_state.placing import with_features
@@ -185,7 +186,7 @@ class _Trainer:
         if precedent:
             episodes = self.episodes.select(self._sample(members, min(rows_for(precedent.states), MAX_GROUP_ROWS), rng))
             return partial(from_precedent, precedent, episodes, self.shared, rng)
-        return partial(_chosen, self._selector(members), self.unit, dict(self.caps), finalists)
+        return partial(_chosen, self._selector(members), self.unit, self.caps, finalists)
 
     def _sample(self, members: Members, rows: int, rng: np.random.Generator) -> Ints:
         return self.episodes.some_of(np.flatnonzero(np.isin(self.episodes.tasks, members)), rows, rng)
@@ -210,7 +211,7 @@ def _tried(selector: Callable[[], PolicySelection]) -> PolicySelection:
 def _chosen(
     selector: Callable[[], PolicySelection],
     unit: float,
-    caps: Mapping[int, float],
+    caps: Sequence[Cap],
     finalists: list[FittedPolicy] | None,
 ) -> GroupPolicy:
     return from_selection(selector(), unit, caps, finalists)

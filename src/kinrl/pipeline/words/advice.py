@@ -15,7 +15,7 @@ Step = Literal["deploy", "pilot", "collect", "keep", "unvalued"]
 RULE = (
     "The advice is to deploy only if the whole 95% interval of the gain is above zero, the estimate rests on logged "
     "propensities and not on models, and no check raises a doubt. Any other clear gain calls for a pilot, an unclear "
-    "one for more data, and a clear loss for keeping current practice."
+    "one for more data, and no gain or a broken guard for keeping current practice."
 )
 _TITLES = {
     "deploy": "Deploy the policy",
@@ -40,8 +40,14 @@ class Advice:
 def advice_for(result: Result, terms: Vocabulary) -> Advice:
     if (evaluation := result.evaluation) is None:
         return Advice("unvalued", f"Fit again without --folds 0 to learn whether it beats {PRACTICE}.")
+    if broken := [terms.quote(test.column) for test in evaluation.guards if test.is_broken]:
+        return Advice(
+            "keep", f"No policy was found that keeps the guard on {series(broken)}. Loosen it, or add actions."
+        )
     if evaluation.value.verdict == "worse":
         return Advice("keep", "Do not deploy this policy: the log shows that it would do harm.")
+    if evaluation.value.gain.high is not None and evaluation.value.gain.estimate <= 0:
+        return Advice("keep", f"Nothing that was learnt from this log beats {PRACTICE} on held-out {terms.unit}s.")
     if evaluation.value.verdict == "unclear":
         return Advice("collect", outlook(evaluation.value, terms))
     if doubts := [*_doubts(result, evaluation, terms)]:
@@ -52,6 +58,9 @@ def advice_for(result: Result, terms: Vocabulary) -> Advice:
 
 def _doubts(result: Result, evaluation: Evaluation, terms: Vocabulary) -> Iterator[str]:
     value, effects = evaluation.value, evaluation.effects
+    for test in evaluation.guards:
+        if not test.passed:
+            yield f"the log cannot confirm the guard on {terms.quote(test.column)}"
     if value.basis != "weights":
         yield "the estimate relies on models of the log"
     if result.facts.estimated_propensities:

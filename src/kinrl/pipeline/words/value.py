@@ -51,9 +51,9 @@ def gain_sentence(value: Value, terms: Vocabulary) -> str:
     return f"{claim} {estimate(gain)} {per} (95% interval {limits(gain)})."
 
 
-def levels_sentence(value: Value, terms: Vocabulary) -> str:
+def levels_sentence(value: Value, terms: Vocabulary, rival: str = PRACTICE) -> str:
     verb = "costs" if terms.roles.minimize else "earns"
-    return f"The policy {verb} {with_limits(value.policy)}, and {PRACTICE} {with_limits(value.logger)}."
+    return f"The policy {verb} {with_limits(value.policy)}, and {rival} {with_limits(value.logger)}."
 
 
 def outlook(value: Value, terms: Vocabulary | None = None) -> str:
@@ -76,7 +76,11 @@ def outlook(value: Value, terms: Vocabulary | None = None) -> str:
         return f"Nothing in this log shows a {terms.gain}."
     if more > _HOPELESS * value.episodes:
         return f"A {terms.gain} this small would take over {_HOPELESS} times as many {terms.unit}s to confirm."
-    return f"If the {terms.gain} is as it looks, about {float(f'{more:.1g}'):,.0f} more {terms.unit}s would confirm it."
+    return (
+        f"The {terms.gain} is small beside the spread of {terms.reward} from one {terms.unit} to the next. If it is as "
+        f"it looks, a pilot of about {more:,} {terms.unit}s would confirm it. kinrl plan sizes one for the least "
+        f"{terms.gain} that is worth having."
+    )
 
 
 def basis_sentence(value: Value, terms: Vocabulary | None = None) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.logs.codebook import Column
+from kinrl.logs.codebook import Codebook, Column
+from kinrl.logs.conditions import Comparison
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
 from kinrl.policies.controller import Controller
@@ -17,7 +18,7 @@ from kinrl.policies.departures import Departures
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.export import short_numbers
 from kinrl.policies.forests import Forest
-from kinrl.policies.mixtures import Ensemble, Swapped
+from kinrl.policies.mixtures import Ensemble, Swapped, Thinned
 from kinrl.policies.profiles import MAX_LAG, Lookup, Profiles
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.scoring import AtStep, Scorer, ScoringPolicy
@@ -51,9 +52,21 @@ def describe(fit: Essentials) -> Json:
     adaptation = None if trained.profiles or not fit.traits else _adaptation(fit, scorers)
     # Agents of fits saved in format 1 take rewards as they come.
     net_reward = result.net_reward if result.identity else lambda _, reward: reward
+    alike = len({*by_group, pool}) == 1 and not (trained.profiles or fit.traits)
+    groups = dict(zip(trained.tasks.tolist(), trained.partition.labels.tolist(), strict=True))
+    tasks = (
+        []
+        if alike
+        else sorted((fit.pseudonym(name), task) for name, task in result.task_numbers.items() if task in groups)
+    )
+    traits = np.where(np.isin(np.arange(len(fit.traits)), fit.traits_read), fit.trait_values, 0)
     description = {
         "actions": codebook.actions,
         "action_edges": codebook.action_edges,
+        "levers": [[each.name, each.labels, each.edges] for each in codebook.levers],
+        "combinations": codebook.combinations,
+        "lever_values": [*codebook.lever_values.items()],
+        "limits": _limits(codebook),
         "default_action": codebook.default_action,
         "stage_actions": codebook.stage_actions,
         "columns": [
@@ -63,9 +76,10 @@ def describe(fit: Essentials) -> Json:
         "reward_sign": -1 if result.identity and result.roles.minimize else 1,
         "costs": [-net_reward(action, 0.0) for action in actions],
         "task_features": sorted(_task_features(fit)),
-        "tasks": [result.task_names[task] for task in trained.tasks],
-        "task_policies": [by_group[group] for group in trained.partition.labels],
-        "task_traits": fit.trait_values[trained.tasks].tolist() if fit.traits else None,
+        "salt": fit.salt,
+        "tasks": [name for name, _ in tasks],
+        "task_policies": [by_group[groups[task]] for _, task in tasks],
+        "task_traits": traits[[task for _, task in tasks]].tolist() if fit.traits else None,
         "pool": pool,
         "placement": trained.profiles and _placement(trained.profiles, by_group),
         "adaptation": adaptation,
@@ -77,6 +91,14 @@ def describe(fit: Essentials) -> Json:
 
 def policy_json(policy: FittedPolicy, scorers: Distinct) -> Json:
     match policy:
+        case Thinned():
+            return {
+                "kind": "thinned",
+                "policy": policy_json(policy.policy, scorers),
+                "kept": policy.kept.tolist(),
+                "free": policy.free.tolist(),
+                "instead": int(policy.instead),
+            }
         case Swapped():
             return {"kind": "swapped", "policy": policy_json(policy.policy, scorers), "swaps": policy.swaps.tolist()}
         case DeterministicController():
@@ -140,6 +162,23 @@ def parts_of(forest: Forest) -> list[tuple[list[int], Tree]]:
             if leaves.any()
         ]
     return parts
+
+
+def _limits(codebook: Codebook) -> list[Json]:
+    """Each test is of a column's number or code, and holds too where that is missing."""
+
+    def test(each: Comparison) -> list[Any]:
+        column = codebook.table_columns[each.name]
+        value = column.encode(each.value) if isinstance(each.value, str) else each.value
+        return [codebook.places[each.name], each.operator, value, column.nothing_seen if column.edges is None else None]
+
+    return [
+        {
+            "actions": codebook.limited_actions(limit).tolist(),
+            "tests": [test(each) for each in limit if each.lever is None],
+        }
+        for limit in codebook.limits
+    ]
 
 
 def _scorer(scorer: Scorer) -> Json:

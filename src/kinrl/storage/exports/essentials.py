@@ -1,6 +1,8 @@
 """The part of a fit that decides its actions, which is all that an export holds."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.forests import Forest
 from kinrl.policies.imitating import columns_read
-from kinrl.policies.mixtures import Ensemble, Swapped, core_of
+from kinrl.policies.mixtures import Ensemble, core_of, with_core
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.scoring import AtStep, Scorer, ScoringPolicy
 from kinrl.policies.smooth import Smooth
@@ -39,7 +41,7 @@ class Essentials:
         readers = [each for each in (*map(core_of, policies), teacher) if isinstance(each, ScoringPolicy)]
         kept = np.array(sorted({trait for reader in readers for trait in _traits_read(reader)}), int)
         policies = [
-            _with_core(each, _reading(core, kept)) if isinstance(core := core_of(each), ScoringPolicy) else each
+            with_core(each, _reading(core, kept)) if isinstance(core := core_of(each), ScoringPolicy) else each
             for each in policies
         ]
         return cls(result, tuple(policies), kept, teacher and _reading(teacher, kept))
@@ -57,12 +59,32 @@ class Essentials:
         return known.values[:, self.kept] if known else np.zeros((len(self.result.task_names) + 1, 0))
 
     @property
+    def traits_read(self) -> list[int]:
+        """Of the kept traits, those that a known task's policy reads."""
+        cores = [core for each in self.policies if isinstance(core := core_of(each), ScoringPolicy)]
+        return sorted({trait for core in cores for trait in _traits_read(core)})
+
+    def pseudonym(self, task: str) -> str:
+        """Anyone who can guess a name can check the guess, but no name can be read off."""
+        return sha256((self.salt + task).encode(errors="replace")).hexdigest()[:24]
+
+    @cached_property
+    def salt(self) -> str:
+        return sha256(f"salt {self.result.identity} {self.result.facts.fingerprint}".encode()).hexdigest()[:24]
+
+    @property
     def columns(self) -> list[int]:
         """The observation columns that an agent has to read."""
         if self.result.trained.profiles:
             return [*range(len(self.result.codebook.columns))]
         readers = [*self.policies, *([self.teacher] if self.teacher else [])]
         signals = {trait.signal.input for trait in self.traits if trait.signal}
+        signals |= {
+            self.result.codebook.places[each.name]
+            for limit in self.result.codebook.limits
+            for each in limit
+            if each.lever is None
+        }
         return sorted(signals.union(*(columns_read(each, len(self.result.codebook.columns)) for each in readers)))
 
 
@@ -86,7 +108,7 @@ def _pruned(policy: FittedPolicy, *, whole: bool) -> FittedPolicy:
     if not whole:
         habits = None if core.habits is None or core.habits.values.all() else core.habits
         core = replace(core, scorers=tuple(map(_without_baseline, core.scorers)), habits=habits)
-    return _with_core(policy, core.trimmed())
+    return with_core(policy, core.trimmed())
 
 
 def _is_data(scorer: Scorer) -> bool:
@@ -140,7 +162,3 @@ def _reading(policy: ScoringPolicy, kept: Ints) -> ScoringPolicy:
     )
     traits = policy.traits[-1:, kept[kept < policy.traits.shape[1]]]
     return replace(policy, history=History(features, policy.history.columns), traits=traits)
-
-
-def _with_core(policy: FittedPolicy, core: FittedPolicy) -> FittedPolicy:
-    return Swapped(core, policy.swaps) if isinstance(policy, Swapped) else core

@@ -12,6 +12,7 @@ from kinrl.pipeline.results import Result
 from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.imitating import nearest_controller
+from kinrl.policies.mixtures import unrestricted
 from kinrl.storage.exports.histories import random_episodes
 
 _ROWS, _LONGEST = 4000, 200
@@ -22,7 +23,7 @@ def controller_of(
 ) -> tuple[DeterministicController | Controller, tuple[str, ...]]:
     """The policy or the controller nearest to it, and a note if that is approximate."""
     group, number = (-1, -1) if task is None else (int(result.groups_of([task])[0]), int(result.numbers_of([task])[0]))
-    policy = result.policy_of(group, number)
+    policy = unrestricted(result.policy_of(group, number))
     if isinstance(policy, DeterministicController | Controller):
         return policy, ()
     rng, steps = np.random.default_rng(0), min(-(-result.facts.rows // result.facts.episodes), _LONGEST)

@@ -1,6 +1,6 @@
 // A policy exported by kinrl, as an ES module that imports nothing.
 //
-//   const agent = new Agent("a task", 0);
+//   const agent = new Agent("a task");
 //   const action = agent.act({ "a column": "its value" });
 //
 // `node FILE --self-check` checks it against the test vectors that kinrl wrote into it. The fit is the data at the end.
@@ -97,13 +97,19 @@ class Column {
     if (isRecord(value) || isList(value)) {
       throw new Error(`The observation ${show(this.name)} must be one label or number.`);
     }
-    let number = this.edges === null ? null : floatOf(value);
+    let number = this.edges === null ? null : this.number(value);
     if (number !== null && !Number.isNaN(number)) return countUpTo(this.edges, number) + 1;
     let place = this.matcher.find(number === null ? value : null);
-    if (place === null && this.nearest && (number = numberOf(textOf(value))) !== null) {
+    if (place === null && this.nearest && !Number.isNaN((number = this.number(value)) ?? NaN)) {
       place = argmax(this.labels.map((label) => -Math.abs((numberOf(label) ?? Infinity) - number)));
     }
     return place === null ? 0 : place + 1;
+  }
+
+  number(value) {
+    const number = floatOf(value);
+    if (number !== null || [null, "na", "null", "None", "."].includes(textOf(value))) return number;
+    throw new Error(`The observation ${show(this.name)} must be one number, such as 25.5, or null, not ${show(value)}.`);
   }
 
   /** A number as it is, or a label's code. */
@@ -315,6 +321,27 @@ class Beliefs {
   }
 }
 
+/** A policy that keeps to caps, by passing up some of its choices after closed actions have been replaced. */
+class Thinned {
+  constructor(data) {
+    Object.assign(this, data, { policy: policyOf(data.policy) });
+  }
+
+  advance(memory, seen) {
+    return this.policy.advance(memory, seen);
+  }
+
+  chances(memory, allowed) {
+    const [chances, preferences] = [chancesOf(this.policy, memory, allowed), this.policy.decide(memory)[1]];
+    const usable = this.free.map((free, action) => free && (!allowed || allowed[action]));
+    if (!usable.includes(true)) return chances;
+    const kept = chances.map((chance, action) => chance * this.kept[action]);
+    const best = usable[this.instead] ? this.instead : argmax(preferences.map((own, at) => (usable[at] ? own : -Infinity)));
+    kept[best] += sum(chances) - sum(kept);
+    return kept;
+  }
+}
+
 /** A policy whose choice is sometimes swapped for another, to explore or to keep to a rate. */
 class Swapped {
   constructor(data) {
@@ -436,7 +463,7 @@ function scorerOf(data) {
 
 function policyOf(data) {
   const kinds = { graph: Graph, stochastic: Stochastic, ensemble: Ensemble, beliefs: Beliefs };
-  return new { ...kinds, swapped: Swapped, scoring: Scoring }[data.kind](data);
+  return new { ...kinds, swapped: Swapped, thinned: Thinned, scoring: Scoring }[data.kind](data);
 }
 
 const built = [];
@@ -445,6 +472,7 @@ const actionOf = (move) => (move < FIT.actions.length ? move : FIT.default_actio
 
 /** The probability of each closed action goes to the best open one, or evenly to several that tie. */
 function chancesOf(policy, memory, allowed) {
+  if (policy instanceof Thinned) return policy.chances(memory, allowed);
   const [chances, preferences] = policy.decide(memory);
   if (allowed === null) return chances;
   const ranks = preferences.map((preference, action) => (allowed[action] ? preference : -Infinity));
@@ -665,9 +693,76 @@ class Adaptation extends Known {
 
 const copied = (value) => JSON.parse(JSON.stringify(value));
 
+function find(labels, edges, label) {
+  const number = edges === null ? null : numberOf(textOf(label));
+  return number === null ? labels.find(label) : countUpTo(edges, number);
+}
+
 function findAction(label) {
-  const number = FIT.action_edges === null ? null : numberOf(textOf(label));
-  return number === null ? ACTIONS.find(label) : countUpTo(FIT.action_edges, number);
+  if (!FIT.levers.length || !isRecord(label)) return find(ACTIONS, FIT.action_edges, label);
+  const settings = FIT.levers.map(([name, labels, edges]) => labels[find(new Matcher(labels), edges, mapOf(label).get(name))]);
+  const code = FIT.combinations.findIndex((own) => own.every((setting, lever) => setting === settings[lever]));
+  return code < 0 ? null : code;
+}
+
+/** Those that an item of a list of open actions stands for: a label, a lever's value, or amounts `0 to 40`. */
+function listedActions(item) {
+  if (FIT.action_edges === null) {
+    const code = findAction(item);
+    return code === null ? (new Map(FIT.lever_values).get(String(item).trim()) ?? []) : [code];
+  }
+  const ends = (typeof item === "string" ? item.split(" to ") : [item]).map((end) => numberOf(textOf(end)) ?? NaN);
+  return [...VALUES.keys()].filter((code) => ends[0] <= VALUES[code] && VALUES[code] <= ends.at(-1));
+}
+
+function actionValue(action) {
+  if (!FIT.levers.length) return VALUES[action];
+  const settings = FIT.combinations[action];
+  return Object.fromEntries(FIT.levers.map(([name, , edges], at) => [name, edges ? Number(settings[at]) : settings[at]]));
+}
+
+/** A missing value counts as crossing a limit. */
+function withinLimits(opened, readings) {
+  const signs = { "<": [-1], "<=": [-1, 0], "=": [0], "!=": [-1, 1], ">=": [0, 1], ">": [1] };
+  const mayHold = ([place, operator, value, missing]) =>
+    [null, missing].includes(readings[place]) || signs[operator].includes(Math.sign(readings[place] - value));
+  const applying = FIT.limits.filter(({ tests }) => tests.every(mayHold));
+  const left = opened.map((isOpen, action) => isOpen && !applying.some(({ actions }) => actions[action]));
+  if (!left.includes(true)) throw new Error("No action is left by the limits. A missing value counts as crossing one.");
+  return left;
+}
+
+/** SHA-256 (FIPS 180-4), since a browser's own gives only a promise. */
+function sha256(text) {
+  const primes = [];
+  for (let number = 2; primes.length < 64; number++) if (primes.every((prime) => number % prime)) primes.push(number);
+  const fraction = (root) => ((root % 1) * 2 ** 32) | 0;
+  const turned = (word, ...counts) => counts.reduce((bits, by) => bits ^ ((word >>> by) | (word << (32 - by))), 0);
+  const bytes = new TextEncoder().encode(text);
+  const padded = new Uint8Array((bytes.length + 72) & ~63);
+  padded.set([...bytes, 128]);
+  const view = new DataView(padded.buffer);
+  view.setUint32(padded.length - 4, bytes.length * 8);
+  let hash = primes.slice(0, 8).map((prime) => fraction(Math.sqrt(prime)));
+  for (let block = 0; block < padded.length; block += 64) {
+    const words = Array.from({ length: 16 }, (_, place) => view.getInt32(block + 4 * place));
+    let [a, b, c, d, e, f, g, h] = hash;
+    primes.forEach((prime, round) => {
+      const [far, near] = [words[round - 15], words[round - 2]];
+      const stirred = (turned(far, 7, 18) ^ (far >>> 3)) + (turned(near, 17, 19) ^ (near >>> 10));
+      words[round] ??= (words[round - 16] + words[round - 7] + stirred) | 0;
+      const first = h + turned(e, 6, 11, 25) + ((e & f) ^ (~e & g)) + fraction(Math.cbrt(prime)) + words[round];
+      const second = turned(a, 2, 13, 22) + ((a & b) ^ (a & c) ^ (b & c));
+      [a, b, c, d, e, f, g, h] = [(first + second) | 0, a, b, c, (d + first) | 0, e, f, g];
+    });
+    hash = [a, b, c, d, e, f, g, h].map((word, place) => (word + hash[place]) | 0);
+  }
+  return hash.map((word) => (word >>> 0).toString(16).padStart(8, "0")).join("");
+}
+
+/** The file holds only each name's salted hash, which serves as the name too. */
+function taskPlace(name) {
+  return name === null ? -1 : (TASKS.get(sha256(FIT.salt + name).slice(0, 24)) ?? TASKS.get(name) ?? -1);
 }
 
 /** Whether a stored value has the shape of another. An empty list may have grown, and null become a number. */
@@ -696,9 +791,9 @@ export class Agent {
   #draws = 0;
   #episode;
 
-  /** `features` gives a new task's values of the task feature columns. */
-  constructor(task = null, seed = 0, { features = null } = {}) {
-    const [place, facts] = [TASKS.get(textOf(task)) ?? -1, mapOf(features ?? {})];
+  /** `features` gives a new task's values of the task feature columns. Without a `seed`, draws are fresh. */
+  constructor(task = null, seed = null, { features = null } = {}) {
+    const [place, facts] = [taskPlace(textOf(task)), mapOf(features ?? {})];
     if (place >= 0) {
       this.#task = new Known([FIT.task_policies[place]], FIT.task_traits?.[place]);
     } else if (FIT.placement || FIT.adaptation) {
@@ -710,7 +805,7 @@ export class Agent {
       this.#task = new Known([FIT.pool]);
     }
     this.#mark = `${FIT.digest}-${FIT.tasks.length > 1 || FIT.adaptation ? place : 0}`;
-    this.#seed = BigInt.asUintN(64, BigInt(seed));
+    this.#seed = BigInt.asUintN(64, BigInt(seed ?? Math.floor(Math.random() * 2 ** 53)));
     this.reset();
   }
 
@@ -736,7 +831,7 @@ export class Agent {
     const step = this.#consider(observation, options);
     const action = step.chances.includes(1) ? step.chances.indexOf(1) : this.#draw(step.chances);
     this.#advance(step, action);
-    return VALUES[action];
+    return actionValue(action);
   }
 
   /** Advance with an action that was chosen elsewhere. */
@@ -790,22 +885,25 @@ export class Agent {
     const facts = isRecord(observation) ? mapOf(observation) : new Map();
     if (facts.size) observation = new Map([...facts].filter(([name]) => GIVEN.has(name) || !FEATURES.has(name)));
     const [named, derived] = [byName(observation, GIVEN), { reward: episode.reward, time: episode.step }];
+    derived.elapsed = facts.get("elapsed");
     const values = COLUMNS.map(({ name, source }) => (source === "table" ? named.get(name) : derived[source]));
     const codes = COLUMNS.map((column, place) => column.code(values[place]));
     const readings = COLUMNS.map((column, place) => column.reading(values[place], codes[place]));
     const seen = { codes, readings, move: episode.move, step: episode.step, traits: task.traits(facts) };
     const earlier = episode.step ? episode.memories : task.policies.map(() => null);
     const memories = task.policies.map((policy, place) => policy.advance(earlier[place], seen));
-    const step = { facts, seen, earlier, memories, free, allowed: free ? this.#open(allowed) : null };
-    const chances = free ? task.chances(step) : VALUES.map((_, action) => Number(action === FIT.default_action));
+    let opened = free ? this.#open(allowed) : VALUES.map((_, action) => action === FIT.default_action);
+    if (FIT.limits.length) opened = withinLimits(opened ?? VALUES.map(() => true), readings);
+    const step = { facts, seen, earlier, memories, free, allowed: free ? opened : null };
+    const chances = free ? task.chances(step) : opened.map(Number);
     const total = sum(chances);
     return { ...step, chances: chances.map((chance) => chance / total) };
   }
 
   #open(allowed) {
-    if (typeof allowed === "string") allowed = findAction(allowed) === null ? allowed.split("|") : [allowed];
+    if (typeof allowed === "string") allowed = listedActions(allowed).length ? [allowed] : allowed.split("|");
     let codes = FIT.stage_actions?.[Math.min(this.#episode.step, FIT.stage_actions.length - 1)];
-    if (allowed !== null) codes = (allowed[Symbol.iterator] ? [...allowed] : [allowed]).map(findAction);
+    if (allowed !== null) codes = (allowed[Symbol.iterator] ? [...allowed] : [allowed]).flatMap(listedActions);
     if (!codes) return null;
     const opened = VALUES.map((_, action) => codes.includes(action));
     if (!opened.includes(true)) throw new Error(`allowed must name one or more of the actions ${show(FIT.actions)}.`);
@@ -841,7 +939,7 @@ export function selfCheck(vectors = JSON.parse(VECTORS)) {
       const chances = agent.probabilities(observation, { available, allowed });
       const action = agent.act(observation, { available, allowed });
       const close = VALUES.every((value, place) => Math.abs(chances[value] - step.probabilities[place]) < 1e-4);
-      if (action !== step.action || !close) {
+      if (JSON.stringify(action) !== JSON.stringify(step.action) || !close) {
         throw new Error(`Task ${show(task)} took ${show(action)} with ${show(chances)}, where kinrl had ${show(step)}.`);
       }
       if (reward !== null) agent.reward(reward);
@@ -858,7 +956,7 @@ const VECTORS = String.raw`{"kinrl": "vectors"}`;
 
 const COLUMNS = FIT.columns.map((column) => new Column(column));
 const GIVEN = new Set(FIT.columns.filter(({ source }) => source === "table").map(({ name }) => name));
-const FEATURES = new Set(FIT.task_features);
+const FEATURES = new Set([...FIT.task_features, "elapsed"]);
 const TASKS = new Map(FIT.tasks.map((name, place) => [name, place]));
 const ACTIONS = new Matcher(FIT.actions);
 const VALUES = FIT.action_edges === null ? FIT.actions : FIT.actions.map(Number);

@@ -1,6 +1,6 @@
 """A policy exported by kinrl. It needs Python 3.9 or later, and nothing installed.
 
-    agent = Agent("a task", seed=0)
+    agent = Agent("a task")
     action = agent.act({"a column": "its value"})
 
 Run this file to check it against the test vectors that kinrl wrote into it. The fit is the data at the end.
@@ -14,12 +14,14 @@ import difflib
 import json
 import math
 import re
+import secrets
 import sys
 import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from hashlib import sha256
 from itertools import accumulate
 from numbers import Rational, Real
 from operator import mul
@@ -123,15 +125,20 @@ class _Column:
             return 0
         if isinstance(value, Mapping) or _is_list(value):
             raise ValueError(f"The observation {self.name!r} must be one label or number.")
-        number = None if self.data.edges is None else _float_of(value)
+        number = None if self.data.edges is None else self.number(value)
         if number is not None and not math.isnan(number):
             return bisect_right(self.data.edges, number) + 1
         place = self.matcher.find(value if number is None else None)
-        if place is None and self.data.nearest and (number := _number_of(_text_of(value))) is not None:
+        if place is None and self.data.nearest and (number := self.number(value)) is not None and number == number:
             owns = map(_number_of, self.data.labels)
             distances = [math.inf if own is None else abs(own - number) for own in owns]
             place = distances.index(min(distances))
         return 0 if place is None else place + 1
+
+    def number(self, value: Any) -> float | None:
+        if (number := _float_of(value)) is None and _text_of(value) not in (None, "na", "null", "None", "."):
+            raise ValueError(f"The observation {self.name!r} must be one number, such as 25.5, or None, not {value!r}.")
+        return number
 
     def reading(self, value: Any, code: int) -> float | None:
         """A number as it is, or a label's code."""
@@ -342,6 +349,26 @@ class _Swapped:
         return _mixed(chances, self.swaps), preferences
 
 
+class _Thinned(NamedTuple):
+    """A policy that keeps to caps, by passing up some of its choices after closed actions have been replaced."""
+
+    data: Any
+    policy: Any
+
+    def advance(self, memory: Any, seen: _Seen) -> Any:
+        return self.policy.advance(memory, seen)
+
+    def chances(self, memory: Any, allowed: list[bool] | None) -> Vector:
+        chances, preferences = _chances(self.policy, memory, allowed), self.policy.decide(memory)[1]
+        usable = [action for action, free in enumerate(self.data.free) if free and (not allowed or allowed[action])]
+        if not usable:
+            return chances
+        kept = [*map(mul, chances, self.data.kept)]
+        best = self.data.instead if self.data.instead in usable else max(usable, key=preferences.__getitem__)
+        kept[best] += sum(chances) - sum(kept)
+        return kept
+
+
 class _Scoring:
     """Scores each action from features of the history. Its memory is their values, and a signal or count for each."""
 
@@ -449,6 +476,8 @@ def _scorer_of(data: Any) -> Any:
 
 
 def _policy_of(data: Any) -> Any:
+    if data.kind == "thinned":
+        return _Thinned(data, _policy_of(data.policy))
     kinds = {"graph": _Graph, "stochastic": _Stochastic, "ensemble": _Ensemble, "beliefs": _Beliefs}
     return {**kinds, "swapped": _Swapped, "scoring": _Scoring}[data.kind](data)
 
@@ -464,6 +493,8 @@ def _action_of(move: int) -> int:
 
 def _chances(policy: Any, memory: Any, allowed: list[bool] | None) -> Vector:
     """The probability of each closed action goes to the best open one, or evenly to several that tie."""
+    if isinstance(policy, _Thinned):
+        return policy.chances(memory, allowed)
     chances, preferences = policy.decide(memory)
     if allowed is None:
         return chances
@@ -679,9 +710,56 @@ def _names() -> SimpleNamespace:
     )
 
 
+def _find(labels: _Matcher, edges: Vector | None, label: Any) -> int | None:
+    number = None if edges is None else _number_of(_text_of(label))
+    return labels.find(label) if number is None or edges is None else bisect_right(edges, number)
+
+
 def _find_action(label: Any) -> int | None:
-    number = None if FIT.action_edges is None else _number_of(_text_of(label))
-    return _names().actions.find(label) if number is None else bisect_right(FIT.action_edges, number)
+    if not (FIT.levers and isinstance(label, Mapping)):
+        return _find(_names().actions, FIT.action_edges, label)
+    codes = [_find(_Matcher(labels), edges, label.get(name)) for name, labels, edges in FIT.levers]
+    settings = [None if code is None else lever[1][code] for lever, code in zip(FIT.levers, codes)]
+    return FIT.combinations.index(settings) if settings in FIT.combinations else None
+
+
+def _listed_actions(item: Any) -> list[int]:
+    """Those that an item of a list of open actions stands for: a label, a lever's value, or amounts `0 to 40`."""
+    if FIT.action_edges is None:
+        code = _find_action(item)
+        return dict(FIT.lever_values).get(str(item).strip(), []) if code is None else [code]
+    ends = [_number_of(_text_of(end)) for end in (item.split(" to ") if isinstance(item, str) else [item])]
+    amounts = [] if None in ends else enumerate(_names().values)
+    return [code for code, amount in amounts if ends[0] <= amount <= ends[-1]]
+
+
+def _action_value(action: int) -> Any:
+    if not FIT.levers:
+        return _names().values[action]
+    settings = zip(FIT.levers, FIT.combinations[action])
+    return {name: label if edges is None else float(label) for (name, _, edges), label in settings}
+
+
+def _within_limits(opened: list[bool], readings: list[float | None]) -> list[bool]:
+    """A missing value counts as crossing a limit."""
+    signs = {"<": [-1], "<=": [-1, 0], "=": [0], "!=": [-1, 1], ">=": [0, 1], ">": [1]}
+
+    def may_hold(place: int, operator: str, value: float, missing: int | None) -> bool:
+        own = readings[place]
+        return own is None or own == missing or (own > value) - (own < value) in signs[operator]
+
+    for limit in FIT.limits:
+        if all(may_hold(*test) for test in limit.tests):
+            opened = [is_open and not limited for is_open, limited in zip(opened, limit.actions)]
+    if not any(opened):
+        raise ValueError("No action is left by the limits. A missing value counts as crossing one.")
+    return opened
+
+
+def _task_place(name: str | None) -> int:
+    """The file holds only each name's salted hash, which serves as the name too."""
+    tasks, pseudonym = _names().tasks, sha256(f"{FIT.salt}{name}".encode(errors="replace")).hexdigest()[:24]
+    return -1 if name is None else tasks.get(pseudonym, tasks.get(name, -1))
 
 
 def _fits(value: Any, like: Any) -> bool:
@@ -696,11 +774,11 @@ def _fits(value: Any, like: Any) -> bool:
 class Agent:
     """The agent of one task. Any task that the fit did not see, or none, is new, and is placed as it goes.
 
-    `features` gives a new task's values of the task feature columns.
+    `features` gives a new task's values of the task feature columns. Without a `seed`, draws are fresh.
     """
 
-    def __init__(self, task: Any = None, seed: int = 0, *, features: Mapping[str, Any] | None = None) -> None:
-        place = _names().tasks.get(_text_of(task), -1)
+    def __init__(self, task: Any = None, seed: int | None = None, *, features: Mapping[str, Any] | None = None) -> None:
+        place = _task_place(_text_of(task))
         if place >= 0:
             self._task = _Known(FIT.task_policies[place], FIT.task_traits and FIT.task_traits[place])
         else:
@@ -709,7 +787,7 @@ class Agent:
                 raise ValueError(f"The fit had no task feature {sorted(unknown)}.")
             self._task.describe(features or {})
         self._mark = f"{FIT.digest}-{place if len(FIT.tasks) > 1 or FIT.adaptation else 0}"
-        self._seed, self._draws = int(seed) % 2**64, 0
+        self._seed, self._draws = secrets.randbits(64) if seed is None else int(seed) % 2**64, 0
         self.reset()
 
     def reset(self) -> None:
@@ -731,7 +809,7 @@ class Agent:
         step, chances = self._consider(observation, available, allowed)
         action = chances.index(1.0) if 1.0 in chances else self._draw(chances)
         self._advance(step, action, chances)
-        return _names().values[action]
+        return _action_value(action)
 
     def record(self, observation: Any, action: Any, available: Any = True, *, allowed: Any = None) -> None:
         """Advance with an action that was chosen elsewhere."""
@@ -783,25 +861,30 @@ class Agent:
         observation = observation.to_dict() if hasattr(observation, "to_dict") else observation
         facts = observation if isinstance(observation, Mapping) else {}
         if facts:
-            extra = {*FIT.task_features} - names.given.keys()
+            extra = {*FIT.task_features, "elapsed"} - names.given.keys()
             observation = {name: value for name, value in facts.items() if name not in extra}
         named, derived = _by_name(observation, names.given), {"reward": episode["reward"], "time": episode["step"]}
+        derived["elapsed"] = facts.get("elapsed")
         values = [derived.get(column.source, named.get(column.name)) for column in FIT.columns]
         codes = [*map(_Column.code, names.columns, values)]
         readings = [*map(_Column.reading, names.columns, values, codes)]
         seen = _Seen(codes, readings, episode["move"], episode["step"], task.traits(facts))
         earlier = episode["memories"] if episode["step"] else [None] * len(task.policies)
         memories = [policy.advance(memory, seen) for policy, memory in zip(task.policies, earlier)]
-        step = _Step(facts, seen, earlier, memories, free, self._open(allowed) if free else None)
-        chances = task.chances(step) if free else [action == FIT.default_action for action in range(len(FIT.actions))]
+        opened = self._open(allowed) if free else [action == FIT.default_action for action in range(len(FIT.actions))]
+        if FIT.limits:
+            opened = _within_limits(opened or [True] * len(FIT.actions), readings)
+        step = _Step(facts, seen, earlier, memories, free, opened if free else None)
+        chances: Any = task.chances(step) if free else opened
         total = sum(chances)
         return step, [chance / total for chance in chances]
 
     def _open(self, allowed: Any) -> list[bool] | None:
         if isinstance(allowed, str):
-            allowed = [allowed] if _find_action(allowed) is not None else allowed.split("|")
+            allowed = [allowed] if _listed_actions(allowed) else allowed.split("|")
         if allowed is not None:
-            codes = [*map(_find_action, allowed if isinstance(allowed, Iterable) else [allowed])]
+            items = allowed if isinstance(allowed, Iterable) and not isinstance(allowed, Mapping) else [allowed]
+            codes = [code for item in items for code in _listed_actions(item)]
         elif FIT.stage_actions:
             codes = FIT.stage_actions[min(self._episode["step"], len(FIT.stage_actions) - 1)]
         else:

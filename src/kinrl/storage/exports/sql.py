@@ -5,34 +5,52 @@ the distinct inputs, which are then joined back to the log.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from kinrl.logs.labels import listing
+from kinrl.errors import InputError
+from kinrl.logs.conditions import Comparison
+from kinrl.logs.labels import TRUE_WORDS, listing
+from kinrl.policies.mixtures import Thinned, unrestricted
 from kinrl.storage.exports.essentials import Essentials
 from kinrl.storage.exports.memoryless import check_memoryless
 from kinrl.storage.exports.programs import inert
 from kinrl.storage.exports.sql_policies import Query, decision, is_plain
-from kinrl.storage.exports.sql_text import UNIFORM, among, case, joined, number, text
+from kinrl.storage.exports.sql_text import UNIFORM, among, case, has_code, joined, number, text
 from kinrl.storage.exports.vectors import row_vectors
 
-_TRUE = ("1", "1.0", "true", "t", "yes", "y", "on")
+_TRUE = ("1", "1.0", "1.00", *sorted(TRUE_WORDS))
+_NEVER = "1 = 0"
 
 
 def to_sql(fit: Essentials) -> tuple[str, tuple[str, ...]]:
     """The query, and what its user must be told."""
     check_memoryless(fit)
     result, roles = fit.result, fit.result.roles
-    query = Query(fit, not roles.allowed and all(map(is_plain, fit.policies)))
+    restricted = bool(roles.allowed or result.codebook.limits)
+    if (restricted and any(isinstance(each, Thinned) for each in fit.policies)) or (
+        roles.allowed and result.codebook.is_factored
+    ):
+        raise InputError(
+            "SQL cannot hold --allowed with levers or amounts, nor caps beside closed actions. Export as python or js."
+        )
+    fit = replace(fit, policies=tuple(map(unrestricted, fit.policies)))
+    query = Query(fit, not restricted and all(map(is_plain, fit.policies)), restricted)
     outcomes, scores = zip(*(decision(query, policy) for policy in fit.policies), strict=True)
     outcome, drawn = _by_task(query, [*outcomes]), _is_random(query, [*scores])
     source = "log" if query.plain else _joined_to_log(query, outcome, [*scores])
     branches, otherwise = ([], outcome) if query.plain else (_choices(query, drawn=drawn), "NULL")
     if roles.available:
         available = among(f"LOWER({query.cell(roles.available).text})", _TRUE)
-        branches.insert(0, (f"NOT {available}", query.action(result.codebook.default_action)))
+        default = query.action(result.codebook.default_action)
+        if result.codebook.limits:
+            default = case([(_is_limited(query, result.codebook.default_action), "NULL")], default)
+        branches.insert(0, (f"NOT {available}", default))
 
     notes = [f"The table log needs the columns {listing(sorted(query.needs), 30)}."] if query.needs else []
     if drawn:
         notes.append("Some actions are drawn at random. Add policy.chance_0 and so on to the SELECT for propensities.")
+    if result.codebook.limits:
+        notes.append("Where the limits leave no action, next_action is NULL.")
     if roles.task in query.needs:
         notes.append("A task that the fit did not see gets the policy of all tasks together, and is not learnt.")
     if query.needs and result.facts.rows > result.facts.episodes:
@@ -50,8 +68,8 @@ def _by_task(query: Query, by_policy: list[str]) -> str:
     if not result.roles.task or len({*by_policy}) == 1:
         return by_policy[0]
     tasks: dict[str, list[str]] = {}
-    for names, expression in zip(result.groups, by_policy, strict=False):
-        tasks.setdefault(expression, []).extend(names)
+    for name, group in zip(result.task_numbers, result.groups_of([*result.task_numbers]), strict=True):
+        tasks.setdefault(by_policy[group], []).append(name)
     tasks.pop(by_policy[-1], None)
     task = query.define("inputs", query.cell(result.roles.task).text)
     return case(((among(task, names), each) for each, names in tasks.items()), by_policy[-1], "  " * query.plain)
@@ -76,8 +94,11 @@ def _choices(query: Query, *, drawn: bool) -> list[tuple[str, str]]:
 def _joined_to_log(query: Query, outcome: str, scores: list[list[str] | None]) -> str:
     actions = range(len(query.codebook.actions))
     last = {"outcome": outcome}
-    if query.fit.result.roles.allowed:
-        for action, is_open in enumerate(_open_actions(query)):
+    if query.restricted:
+        listed = _open_actions(query) if query.fit.result.roles.allowed else ["1"] * len(actions)
+        for action, is_open in enumerate(listed):
+            if query.codebook.limits and (test := _is_limited(query, action)) != _NEVER:
+                is_open = f"{is_open} * {query.define('inputs', case([(test, '0')], '1'))}"
             last[f"open_{action}"] = is_open
             last[f"own_{action}"] = _by_task(query, [each[action] if each else "CAST(NULL AS REAL)" for each in scores])
     inputs = query.layers["inputs"] or {"0": "input_0"}
@@ -97,7 +118,7 @@ def _joined_to_log(query: Query, outcome: str, scores: list[list[str] | None]) -
         "chosen": _select(f"DISTINCT {keys},", last, "scores"),
     }
     source, chances = "chosen JOIN outcomes ON outcomes.id = chosen.outcome", [f"usual_{action}" for action in actions]
-    if query.fit.result.roles.allowed:
+    if query.restricted:
         # The probability of each closed action goes to the best open one, or evenly to several that tie.
         ranks = [f"COALESCE(own_{action}, rank_{action})" for action in actions]
         beaten = [[f"open_{other} = 1 AND {ranks[other]} > {own}" for other in actions] for own in ranks]
@@ -110,6 +131,25 @@ def _joined_to_log(query: Query, outcome: str, scores: list[list[str] | None]) -
     final = _select(f"{keys},", {f"chance_{action}": chance for action, chance in enumerate(chances)}, source)
     on = joined("AND", [f"policy.{name} = {expression}\n" for expression, name in inputs.items()]).rstrip()
     return "log LEFT JOIN (\n  WITH " + ",\n  ".join(definitions) + f"\n    {final}\n) AS policy ON {on}"
+
+
+def _is_limited(query: Query, action: int) -> str:
+    codebook = query.codebook
+
+    def may_hold(each: Comparison) -> str:
+        column, cell = codebook.table_columns[each.name], query.cell(each.name)
+        if not isinstance(each.value, str):
+            return (
+                case([(cell.is_missing, "1"), (f"{cell.value} {each.operator} {number(each.value)}", "1")], "0")
+                + " = 1"
+            )
+        codes = range(len(column.labels) + 1)
+        same = [code == column.encode(each.value) for code in codes]
+        return has_code(column, [code == column.nothing_seen or same[code] == (each.operator == "=") for code in codes])
+
+    limits = [limit for limit in codebook.limits if codebook.limited_actions(limit)[action]]
+    tests = [joined("AND", [may_hold(each) for each in limit if each.lever is None], "1 = 1") for limit in limits]
+    return joined("OR", tests, _NEVER)
 
 
 def _open_actions(query: Query) -> list[str]:
@@ -133,10 +173,7 @@ def _constants(query: Query) -> Iterator[str]:
     if query.task:
         tables["tasks"] = (
             ["name", *(f"trait_{place}" for place in range(len(fit.traits)))],
-            [
-                [text(name), *map(number, own)]
-                for name, own in zip(fit.result.task_names, fit.trait_values, strict=False)
-            ],
+            [[text(name), *map(number, fit.trait_values[task])] for name, task in fit.result.task_numbers.items()],
         )
     for name, (columns, values) in tables.items():
         lines = ",\n    ".join(f"({', '.join(row)})" for row in values)

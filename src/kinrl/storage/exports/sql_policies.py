@@ -32,6 +32,8 @@ class Query:
 
     fit: Essentials
     plain: bool
+    restricted: bool = False
+    """Some actions may be closed."""
     layers: dict[str, dict[str, str]] = field(default_factory=lambda: {layer: {} for layer in LAYERS})
     """The name of each expression."""
     tables: dict[str, tuple[list[str], list[list[str]]]] = field(default_factory=dict)
@@ -56,13 +58,13 @@ class Query:
         return expression if self.plain else names.setdefault(expression, f"{layer[:-1]}_{len(names)}")
 
     def action(self, code: int) -> str:
-        value = self.codebook.action_value(code)
+        value = self.codebook.actions[code] if self.codebook.levers else self.codebook.action_value(code)
         return text(value) if isinstance(value, str) else number(value)
 
     def outcome(self, chances: Floats, preferences: Floats) -> str:
         if self.plain:
             return self.action(int(chances.argmax()))
-        ranks = np.unique(preferences, return_inverse=True)[1].tolist() if self.fit.result.roles.allowed else []
+        ranks = np.unique(preferences, return_inverse=True)[1].tolist() if self.restricted else []
         return str(self.outcomes.place([*(chances / chances.sum(dtype=float)).tolist(), *ranks]))
 
 
@@ -166,7 +168,7 @@ def _table(query: Query, policy: FittedPolicy) -> str:
 def _looked_up(query: Query, place: int, results: list[str], indent: str = "") -> str:
     column = query.codebook.columns[place]
     if column.source != "table":  # Only in a log of single steps, where there is no earlier reward and no time.
-        return results[column.encode(None if column.source == "reward" else 0)]
+        return results[column.encode(0 if column.source == "time" else None)]
     query.cell(column.name)
     return query.define("inputs", by_code(column, results, indent))
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from kinrl.errors import InputError
 from kinrl.logs.codebook import Column
-from kinrl.logs.labels import MISSING, as_number, number_text, quoted
+from kinrl.logs.labels import FALSE_WORDS, MISSING, TRUE_WORDS, as_number, number_text, quoted
 
 _RUN = 16
 
@@ -66,7 +66,8 @@ class Cell:
 
     @property
     def value(self) -> str:
-        return f"CAST({self._reference} AS DOUBLE PRECISION)"
+        """By way of its text, so that 0.1 in a column of single precision is 0.1."""
+        return f"CAST(CAST({self._reference} AS VARCHAR) AS DOUBLE PRECISION)"
 
     def number(self, fill: float) -> str:
         return case([(self.is_missing, number(fill))], self.value)
@@ -120,7 +121,9 @@ def _ranges(column: Column) -> list[tuple[str, int]]:
 def _spellings(column: Column) -> dict[str, int]:
     """Each label, and what it becomes as text if the engine holds it as a number or a truth value."""
     labels = [label for label in column.labels if label is not None]
-    values: dict[str, object] = {word: word for word in (*sorted(MISSING), "0", "1", "0.0", "1.0", "true", "false")}
+    truths = [form(word) for word in sorted(TRUE_WORDS | FALSE_WORDS) for form in (str.lower, str.upper, str.title)]
+    words = [*sorted(MISSING), "0", "1", "0.0", "1.0", *truths * (not column.nearest)]
+    values: dict[str, object] = {word: word for word in words}
     for amount in map(as_number, labels):
         values |= {} if amount is None else {number_text(amount): amount, repr(amount): amount}
     codes = {spelling: column.encode(value) for spelling, value in values.items()}

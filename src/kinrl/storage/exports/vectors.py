@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kinrl.logs.codebook import Codebook, Column
+from kinrl.errors import InputError
+from kinrl.logs.codebook import ELAPSED, Codebook, Column
 from kinrl.pipeline.agents import agent_of
 from kinrl.policies.agent import Agent
 from kinrl.storage.exports.essentials import Essentials
@@ -39,7 +40,10 @@ def row_vectors(fit: Essentials, columns: Collection[str], count: int = _STEPS, 
             agent = agent_of(result, task, seed)
         row = features | seen | {roles.task: task or "a new task", roles.available: available}
         row[roles.allowed] = "|".join(allowed or codebook.actions)
-        chances = agent.probabilities(seen, available, allowed=allowed).values()
+        try:
+            chances = agent.probabilities(seen, available, allowed=allowed).values()
+        except InputError:  # The limits leave no action for this made-up row.
+            continue
         vectors.append(
             {
                 "row": {name: row[name] for name in sorted(columns)},
@@ -79,23 +83,30 @@ def random_features(fit: Essentials, rng: np.random.Generator) -> dict[str, Any]
 def _run(fit: Essentials, task: str | None, count: int, rng: np.random.Generator) -> dict[str, Any]:
     result, codebook = fit.result, fit.result.codebook
     seed, features = int(rng.integers(2**32)), random_features(fit, rng) if task is None else None
-    agent, steps = agent_of(result, task, seed, features), []
+    agent = agent_of(result, task, seed, features)
+    steps: list[dict[str, Any]] = []
     columns = [codebook.columns[place] for place in fit.columns if codebook.columns[place].source == "table"]
     rewards = next((each for each in codebook.columns if each.source == "reward"), Column("", ("0", "1", "-1")))
     length = min(-(-result.facts.rows // result.facts.episodes), count // 2)
-    for step in range(count):
-        if reset := step % length == 0:
+    for _ in range(count):
+        if reset := len(steps) % length == 0:
             agent.reset()
         given: dict[str, Any] = {
             "observation": {column.name: random_value(column, rng) for column in columns},
             "available": rng.random() >= _FORCED,
             "allowed": _some_actions(codebook, rng) if rng.random() < _RESTRICTED else None,
         }
-        chances = [round(chance, 6) for chance in agent.probabilities(**given).values()]
-        action, reward = agent.act(**given), rewards.number(random_value(rewards, rng))
+        for column in (each for each in codebook.columns if each.source == "elapsed"):
+            given["observation"][ELAPSED] = random_value(column, rng)
+        try:
+            chances = [round(chance, 6) for chance in agent.probabilities(**given).values()]
+        except InputError:  # The limits leave no action for this made-up row.
+            continue
+        action, label = agent.act(**given), random_value(rewards, rng)
+        reward = np.nan if label == "never seen" else rewards.number(label)
         if earned := bool(np.isfinite(reward)):
             agent.reward(reward)
         steps.append(
             {"reset": reset, **given, "probabilities": chances, "action": action, "reward": reward if earned else None}
         )
-    return {"task": task, "seed": seed, "features": features, "steps": steps}
+    return {"task": task and fit.pseudonym(task), "seed": seed, "features": features, "steps": steps}

@@ -32,9 +32,13 @@ def export(
     if model is not None and format != "pg":
         raise InputError(f"The {format} format holds its own labels. Give --model only with --format pg.")
     if format in ("json", "dot", "pg"):
+        if result.roles.allowed or result.codebook.stage_actions or result.codebook.limits:
+            raise InputError(
+                f"The {format} format cannot keep to the actions that are open or permitted in each row, as "
+                "this policy "
+                "must. Export it as python or js."
+            )
         controller, caveats = controller_of(result, log, task)
-        if result.roles.allowed or result.codebook.stage_actions:
-            caveats += ("This format cannot keep to the actions that are allowed. The python and js formats do.",)
         return (*export_controller(controller, result.codebook, path, format=format, model=model), *caveats)
     if task is not None:
         raise InputError(f"The {format} format holds every task's policy. Drop --task.")
