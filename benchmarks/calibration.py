@@ -33,7 +33,7 @@ def measure(setting, seed):
         "error": gain.estimate - (truth - case.logger),
         "margin": gain.margin if gain.low is not None else None,
         "gain held": gain.low <= truth - case.logger <= gain.high if gain.low is not None else None,
-        "value held": policy.low <= truth <= policy.high if policy.low is not None else None,
+        "value held": policy.low <= truth <= policy.high if policy.low is not None and case.leveled else None,
         "verdict": value.verdict,
     }
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import faults
 import numeric_worlds as numeric
 import numpy as np
 import polars as pl
@@ -21,6 +22,8 @@ class Case:
     logger: float
     """The logger's true value."""
     options: dict = field(default_factory=dict)
+    leveled: bool = True
+    """Otherwise only the gain is known."""
 
 
 class Clinic(numeric.Choice):
@@ -163,13 +166,55 @@ class ShortDosing(numeric.Dosing):
         return rng.normal(-np.abs(self.level), 0.5), False
 
 
-def in_numbers(kind, rows, seed, *, logged=True, control=False):
+class Rooms(numeric.World):
+    """Forty labelled states, all in plain sight."""
+
+    actions, steps, explore = 3, 20, 1.0
+
+    def draw(self, rng):
+        self.doors, self.pay = (
+            rng.integers(40, size=(40, 3, 2)),
+            rng.normal(size=(40, 1)) + rng.normal(size=(40, 3)) / 3,
+        )
+
+    def start(self, count, rng):
+        self.room = rng.integers(40, size=count)
+
+    def observe(self, rng):
+        return self.room
+
+    def step(self, actions, rng):
+        before, self.room = self.room, self.doors[self.room, actions, rng.integers(2, size=len(actions))]
+        return rng.normal(self.pay[before, actions]), False
+
+    def rule(self, seen):
+        return np.zeros(len(seen), int)
+
+
+class Tiring(Rooms):
+    """A nudge helps in some of four places, and costs a little on each of the next few days."""
+
+    actions, steps = 2, 25
+
+    def draw(self, rng):
+        self.effects = rng.permutation([0.9, 0.5, 0.2, -0.2])
+
+    def start(self, count, rng):
+        self.room, self.tired = rng.integers(4, size=count), np.zeros(count)
+
+    def step(self, actions, rng):
+        rewards = rng.normal(self.effects[self.room] * actions - 0.2 * self.tired)
+        self.room, self.tired = rng.integers(4, size=len(actions)), 0.5 * self.tired + actions
+        return rewards, False
+
+
+def in_numbers(kind, rows, seed, *, logged=True, control=False, useless=0, **roles):
     """With `control`, the first column is measured but hidden from the policy."""
-    world = kind(seed)
+    world = kind(seed, useless)
     frame = world.log(rows, seed).with_columns(hidden=pl.col("x0"))
     frame = frame.with_columns(x0=pl.lit(0.5)) if control else frame
     log = kinrl.read_log(
-        frame, observation="x*", propensity=None if logged else "", control="hidden" if control else None
+        frame, observation="x*", propensity=None if logged else "", control="hidden" if control else None, **roles
     )
     return Case(
         log, lambda fitted: world.value(player_of(world, fitted)), world.logger_value(), {"discount": world.discount}
@@ -204,6 +249,35 @@ def no_effect(seed):
     return Case(replace(case.log, episodes=replace(episodes, actions=actions)), lambda fitted: case.logger, case.logger)
 
 
+def families(seed):
+    """Ten small mazes, of three layouts."""
+    layouts = [worlds.random_maze(3 * seed + family) for family in range(3)]
+    tasks = {str(task): layouts[task % 3] for task in range(10)}
+    plans = {task: worlds.solve(world, beliefs=64) for task, world in [*tasks.items()][:3]}
+    plans = {task: plans[str(int(task) % 3)] for task in tasks}
+    log = worlds.collect(tasks, episodes=12, steps=60, expert=0.5, seed=seed, policies=plans)
+    steps = int(log.episodes.lengths.max())
+    runs = (
+        worlds.simulate(tasks[each], worlds.SemiRandom(plans[each], 0.5), episodes=1000, steps=steps) for each in tasks
+    )
+
+    def truth(fitted):
+        return np.mean([true_value(world, fitted, task, steps=steps, runs=1000) for task, world in tasks.items()])
+
+    return Case(log, truth, np.mean([each.value.estimate for each in runs]))
+
+
+def faulty(make, seed, effect=0.0):
+    """A log with a fault that ordinary tables have. The second action earns `effect` more than the first."""
+    table, roles = make(np.random.default_rng(seed))
+    log = kinrl.read_log(table, **roles)
+
+    def truth(fitted):
+        return effect * ((fitted.predict(table, seed=0)["action"] == max(fitted.codebook.actions)).mean() - 0.5)
+
+    return Case(log, truth, 0.0, leveled=False)
+
+
 # The world; the logger; and whether its propensities are given.
 SETTINGS = {
     "one step; swayed by a number; given": partial(in_numbers, Clinic, 1500),
@@ -231,4 +305,17 @@ SETTINGS = {
     "40 steps, labels; random; given": partial(small_world, actions=3, episodes=100, steps=40),
     "30 steps, labels, no effect; random; given": no_effect,
     "to a goal, labels; skilled; given": to_a_goal,
+    "to a goal, labels, three families; skilled; given": families,
+    "20 steps, 40 labels in sight; random; given": partial(in_numbers, Rooms, 6000, categorical="x0"),
+    "25 steps, labels, carry-over; random; given": partial(in_numbers, Tiring, 2900),
+    "50 steps, hidden wear, few rows; skilled; given": partial(in_numbers, numeric.Wear, 2500),
+    "one step, 30 useless columns; swayed by a number; given": partial(in_numbers, Clinic, 1500, useless=30),
+    "4 steps, 20 useless columns; skilled; given": partial(in_numbers, ShortDosing, 2900, useless=20),
+    "fault: schools randomised whole": partial(faulty, faults.schools),
+    "fault: rows repeated by a join": partial(faulty, faults.joined_thrice),
+    "fault: people with many rows": partial(faulty, faults.returning_people),
+    "fault: the worst cases drop out": partial(faulty, faults.dropouts, effect=-0.1),
+    "fault: a confounder of 300 labels": partial(faulty, faults.many_stores),
+    "fault: a split that ramps up": partial(faulty, faults.ramp_up, effect=-3),
+    "fault: sorted by arm": partial(faulty, faults.sorted_by_arm),
 }

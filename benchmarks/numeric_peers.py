@@ -48,7 +48,7 @@ def fitted_q(world, frame, window, rounds=20):
     def q(inputs):
         return baseline.predict(inputs)[:, None] + np.column_stack([each.predict(inputs) for each in departures])
 
-    for _ in range(1 if world.steps == 1 else min(round(1 / (1 - world.discount)), 3 * rounds)):
+    for _ in range(1 if world.steps == 1 else min(round(1 / max(1 - world.discount, 1 / world.steps)), 3 * rounds)):
         targets = (rows.rewards + world.discount * ~rows.lasts * np.roll(values, -1))[known]
         baseline = _boosted(inputs, targets, 50)
         left = targets - baseline.predict(inputs)

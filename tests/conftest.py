@@ -1,7 +1,10 @@
 import json
+import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
+import postgres
 import pytest
 from hypothesis import settings
 
@@ -27,6 +30,29 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres.programs():
+        pytest.skip("PostgreSQL is not installed")
+    with postgres.server() as url:
+        yield url
+
+
+@pytest.fixture
+def database(request, tmp_path):
+    """The URL of an empty one. Parametrise it indirectly, by its kind."""
+    if request.param == "postgresql":
+        import psycopg
+
+        server, name = request.getfixturevalue("postgres_server"), f"shop_{uuid4().hex}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+    driver = sqlite3 if request.param == "sqlite" else pytest.importorskip("duckdb")
+    driver.connect(str(tmp_path / "shop.db")).close()
+    return f"{request.param}:///{tmp_path / 'shop.db'}"
 
 
 @dataclass

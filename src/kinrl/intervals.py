@@ -52,6 +52,13 @@ class Interval:
             self.estimate, *(self.estimate + factor * (limit - self.estimate) for limit in (self.low, self.high))
         )
 
+    def widened(self, margin: float) -> "Interval":
+        """By an independent error that has this margin."""
+        if self.low is None or self.high is None:
+            return self
+        below, above = (hypot(each - self.estimate, margin) for each in (self.low, self.high))
+        return Interval(self.estimate, self.estimate - below, self.estimate + above)
+
     def extended(self, below: float, above: float) -> "Interval":
         """With room for a bias of up to so much either way."""
         if self.low is None or self.high is None:

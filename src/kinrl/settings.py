@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from kinrl.errors import InputError
 
-Method = Literal["auto", "mv", "vb", "tempered", "model", "fitted-q"]
+Method = Literal["auto", "mv", "vb", "tempered", "model", "fitted-q", "simulator"]
 Sharing = Literal["auto", "gibbs", "gibbs-printed", "pool", "none"]
 Summary = Literal["mean", "mode", "ensemble"]
 
@@ -69,10 +69,16 @@ class Settings:
                         f"--{name.replace('_', '-')} must be a {noun} from {low:g} to {high:g}, not {value!r}."
                     )
                 object.__setattr__(self, name, int(value) if kind is Integral else float(value))  # type: ignore[call-overload]
-        if self.nodes and (self.leaves or self.method == "fitted-q"):
-            raise InputError("--nodes asks for a controller, and --leaves or fitted-q for another kind. Give one.")
-        if self.uses_gibbs and self.method == "fitted-q":
-            raise InputError("--sharing gibbs groups tasks by their controllers, so it cannot serve --method fitted-q.")
+        scoring = self.method in ("fitted-q", "simulator")
+        if self.nodes and (self.leaves or scoring):
+            other = "--leaves" if self.leaves else self.method
+            raise InputError(f"--nodes asks for a controller, and {other} for another kind. Give one.")
+        if self.uses_gibbs and scoring:
+            raise InputError(
+                f"--sharing gibbs groups tasks by their controllers, so it cannot serve --method {self.method}."
+            )
+        if self.method == "simulator" and self.sharing == "none":
+            raise InputError("All tasks share the simulator, so --method simulator takes --sharing auto or pool.")
         if self.folds == 1:
             raise InputError("--folds must be 2 or more, or 0 for no value.")
         if not all(isinstance(price, Real) and isfinite(price) for price in self.cost.values()):

@@ -47,7 +47,7 @@ def decisions_for(fitted: Fitted, source: Any, given: Roles, request: Request, i
         return Decisions(pl.DataFrame(), ("The list is empty.",))
     if not (into and key):
         return _decided(fitted, table, given, request, key)
-    with databases.appending(source, into, key) as (held, append):
+    with databases.appending(source, into) as (held, append):
         names = dict(
             zip(("action", "propensity"), (remembered.action or "action", _propensity_column(remembered)), strict=True)
         )

@@ -29,8 +29,11 @@ from kinrl.storage import folder
 if TYPE_CHECKING:
     import polars as pl
 
+    from kinrl.api.environment import SimulatorEnv
     from kinrl.api.pilots import Plan
+    from kinrl.api.simulating import Simulation
     from kinrl.pipeline.advantages import ActionGains
+    from kinrl.pipeline.simulation import World
 
 MAX_SIMILARITY_TASKS = 5000
 
@@ -52,10 +55,11 @@ class Fitted:
         self._folders = {} if origin is None else {origin: self._first_log}
         """Each folder that this was read from or saved to, and the fingerprint of the log that it then held."""
         self._gains: ActionGains | None = None
+        self._learnt_world: World | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the log too, so that it outlives the folder and can go to another machine."""
-        state = self.__dict__ | {"_gains": None}
+        state = self.__dict__ | {"_gains": None, "_learnt_world": None}
         with suppress(InputError):
             state["_whole_log"] = partial(_itself, self._whole_log())
         return state
@@ -129,6 +133,56 @@ class Fitted:
         from kinrl.api.pilots import plan_of
 
         return plan_of(self._result, self._read_log, min_gain, power, per_week, split)
+
+    def simulator(self, task: Any = None) -> "SimulatorEnv":
+        """The world as learnt from the log. A fit that needed no simulator learns one now.
+
+        Parameters
+        ----------
+        task
+            A task of the log. With none, each episode is of a task drawn from the log.
+
+        Returns
+        -------
+        gymnasium.Env
+            Its observations and actions are an agent's. A whole number is taken as a place in its `actions`.
+
+        Examples
+        --------
+        >>> env, agent = fitted.simulator("dover"), fitted.agent("dover")
+        >>> observation, info = env.reset(seed=0)
+        >>> observation, reward, ended, cut, info = env.step(agent.act(observation))
+        """
+        from kinrl.api.environment import SimulatorEnv
+
+        return SimulatorEnv(self._world(), self._number(task))
+
+    def simulate(
+        self, policy: Any = None, *, task: Any = None, episodes: int = 1000, steps: int | None = None, seed: int = 0
+    ) -> "Simulation":
+        """Run a policy in the `simulator`. This is no held-out value, and flatters a policy that was trained there.
+
+        Parameters
+        ----------
+        policy
+            By default this fit's. Otherwise another fit of the same log, "uniform", "always=ACTION" or "logger".
+        task
+            Whose episodes to run. By default, the log's mix.
+        episodes, steps, seed
+            By default, episodes are as long as the longest logged.
+
+        Returns
+        -------
+        Simulation
+            Its `value`, the `logger`'s beside it, and the episodes as a `log`.
+
+        Examples
+        --------
+        >>> fitted.simulate("always=flush").value
+        """
+        from kinrl.api.simulating import simulation
+
+        return simulation(self._world(), policy, self._number(task), episodes, steps, seed)
 
     def similarity(self, tasks: Sequence[str] | None = None) -> Floats:
         """`[tasks, tasks]`: the posterior probability that two share a group. By default, in the log's order."""
@@ -322,7 +376,7 @@ class Fitted:
             jobs=jobs,
             progress=progress,
         )
-        self._whole_log, self._gains = lambda: both, None
+        self._whole_log, self._gains, self._learnt_world = lambda: both, None, None
         return self
 
     def rolled_back(self, version: str | None = None) -> "Fitted":
@@ -361,6 +415,15 @@ class Fitted:
 
         self._gains = self._gains or ActionGains(self._result, self._read_log)
         return self._gains
+
+    def _world(self) -> "World":
+        from kinrl.pipeline.simulation import World
+
+        self._learnt_world = self._learnt_world or World.of(self._result, self._read_log())
+        return self._learnt_world
+
+    def _number(self, task: Any) -> int | None:
+        return None if task is None else self._result.task_numbers[self._name(task)]
 
     def _name(self, task: Any) -> str:
         name, known = text_of(task), self._result.task_names

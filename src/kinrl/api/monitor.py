@@ -25,7 +25,7 @@ from kinrl.logs.episodes import outcome_key
 from kinrl.logs.labels import quoted
 from kinrl.logs.log import Log
 from kinrl.pipeline.practice import practice_of
-from kinrl.pipeline.preparing import in_canonical_order, question_of
+from kinrl.pipeline.preparing import question_of
 from kinrl.pipeline.results import Result
 from kinrl.pipeline.words.numbers import number, with_limits
 
@@ -100,8 +100,8 @@ def monitor(log: Any, policy: Any, **roles: Any) -> Monitoring:
         )
     sign, alpha = -1 if result.roles.minimize else 1, _FALSE_ALARMS / (2 + len(evaluation.guards))
     with threads(None):
-        read = in_canonical_order(read)[0]
         question = question_of(read, replace(result.settings, horizon=value.horizon), np.random.default_rng(0))
+        question = replace(question, log=replace(question.log, dates=_places_in_time(read)))
         changes = changes_in(fitted, read, 0)
     episodes = question.log.episodes
     # An episode that is still going on has not yet earned what was promised for a whole one.
@@ -124,7 +124,7 @@ def monitor(log: Any, policy: Any, **roles: Any) -> Monitoring:
     ]
     alarms += _below_practice(earned, gain, value.logger * sign, sign)
     doubts = [*changes.warnings]
-    if earned and _is_below(earned.recent, value.policy * sign):
+    if earned and not alarms and _is_below(earned.recent, value.policy * sign):
         doubts.insert(
             0,
             f"Of late it earns {with_limits(earned.recent * sign)}, short of the "
@@ -160,6 +160,26 @@ def _in_service(fitted: Fitted, log: Log) -> Log | None:
     return log.select(np.flatnonzero(kept)) if kept.any() else None
 
 
+def _places_in_time(log: Log) -> Floats:
+    """`[episodes]`. Without dates, a table is taken to be in order, unless it is sorted by something."""
+    episodes, rng = log.episodes, np.random.default_rng(0)
+    order = np.argsort(log.origin.rows[episodes.firsts]) if log.origin else np.arange(len(episodes))
+    firsts = episodes.firsts[order]
+    keys = [
+        episodes.tasks[order],
+        *(each[firsts] for each in (episodes.actions, episodes.rewards, *episodes.readings().T)),
+    ]
+    # Neighbours in a sorted table are far more alike than any two rows.
+    is_sorted = any(
+        np.ptp(key) and (np.diff(key) != 0).mean() < (key != rng.permutation(key)).mean() / 10 for key in keys
+    )
+    is_sorted |= any(np.ptp(key) and ((np.diff(key) >= 0).all() or (np.diff(key) <= 0).all()) for key in keys)
+    places = rng.permutation(len(order)) if is_sorted else np.argsort(order)
+    if log.dates is not None:
+        places = np.argsort(np.lexsort((places, log.dates)))
+    return places.astype(float)
+
+
 def _gains(result: Result, question: Question) -> Floats | None:
     """`[episodes]`: the reward less an importance-weighted estimate of the earlier practice's, for single decisions."""
     episodes = question.log.episodes
@@ -182,7 +202,8 @@ def _track(question: Question, scores: Floats, kept: np.ndarray, alpha: float) -
     episodes, dates = question.log.episodes, question.log.dates
     if not kept.any():
         return None
-    order = np.flatnonzero(kept) if dates is None else np.flatnonzero(kept)[np.argsort(dates[kept], kind="stable")]
+    assert dates is not None
+    order = np.flatnonzero(kept)[np.argsort(dates[kept])]
     scores, weights = scores[order], episodes.episode_weights[order]
     mean = np.average(scores, weights=weights)
     units = (

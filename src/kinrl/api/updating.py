@@ -36,8 +36,8 @@ def updated(
     old = old.recoded(old.codebook.exact())
     if not isinstance(more, Log):
         more = read_more(more, old.roles, old.codebook, given)
-    late = {role: value for role in ("id", "rewards", "settle") if (value := getattr(more.roles, role))}
-    old = replace(old, roles=Roles.of(**late).over(old.roles))
+    late = {role: value for role in ("id", "rewards", "settle", "table") if (value := getattr(more.roles, role))}
+    old = replace(old, roles=replace(old.roles, **late))
 
     def fit(log: Log, baseline: Result | None, earlier: Earlier) -> Result:
         return run(log, result.settings, baseline, progress, earlier, learners, built_in=built_in)

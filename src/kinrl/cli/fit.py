@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Method = StrEnum("Method", "auto mv vb tempered model fitted-q")
+Method = StrEnum("Method", "auto mv vb tempered model fitted-q simulator")
 Sharing = StrEnum("Sharing", "auto gibbs gibbs-printed pool none")
 Posterior = StrEnum("Posterior", "mean mode ensemble")
 

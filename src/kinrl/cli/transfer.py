@@ -15,7 +15,7 @@ import kinrl
 from kinrl.cli.options import AsJson, Jobs, Seed
 from kinrl.cli.output import note, print_json, progress_bar, say
 from kinrl.cli.roles import LogPath, with_roles
-from kinrl.errors import InputError, import_extra
+from kinrl.errors import InputError
 from kinrl.files import SUMMARY, check_output
 from kinrl.logs.roles import Roles
 
@@ -237,7 +237,8 @@ def _opened(world: str, task: "Task | None") -> Iterator[Any]:
     if task is not None:
         yield task
         return
-    gymnasium = import_extra("gymnasium", "gymnasium")
+    import gymnasium
+
     try:
         env = gymnasium.make(world)
     except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:

@@ -12,6 +12,7 @@ from kinrl.errors import InputError
 from kinrl.files import check_output
 
 if TYPE_CHECKING:
+    from kinrl.api.simulating import Simulation
     from kinrl.logs.codebook import Codebook
     from kinrl.logs.episodes import Episodes
     from kinrl.policies.protocol import Policy
@@ -57,14 +58,22 @@ def solve(
 
 @app.command()
 def simulate(
-    model: Model,
+    model: Annotated[
+        Path, typer.Argument(metavar="WORLD", help="A fit's folder, for its simulator; or a .pomdp file.")
+    ],
     episodes: Annotated[int, typer.Option(min=1, help="Episodes to run.")] = 1000,
-    steps: Annotated[int, typer.Option(min=1, help="The most steps in an episode.")] = 100,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="The most steps in an episode.", show_default="as logged, or 100")
+    ] = None,
     expert: Annotated[
         float | None, typer.Option(min=0, max=1, help="Follow the planner with this probability, else act at random.")
     ] = None,
     policy: Annotated[
-        Path | None, typer.Option(help="A folder written by kinrl fit, or a .pg file.", show_default="uniform")
+        Path | None,
+        typer.Option(
+            help="A fit's folder. In a fit's simulator also uniform, always=ACTION or logger; in a file, a .pg file.",
+            show_default="the fit's own, or uniform",
+        ),
     ] = None,
     task: Annotated[str | None, typer.Option(help="Whose saved policy to run, and the task's name in the log.")] = None,
     start_node: Annotated[int | None, typer.Option(min=0, help="Where a .pg policy starts.", show_default="0")] = None,
@@ -77,10 +86,18 @@ def simulate(
     jobs: Jobs = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a policy in a .pomdp file, and print its value."""
+    """Run a policy in a fit's simulator or in a .pomdp file, and print its value."""
     from kinrl.kernels.pool import threads
     from kinrl.worlds.simulator import planner_for
 
+    if model.is_dir():
+        if expert is not None or start_node is not None or stationary or stop_at_reward:
+            raise InputError("--expert, --start-node, --stationary and --stop-at-reward are for a .pomdp file.")
+        check_output(output, fit=model)
+        found = kinrl.load(model).simulate(policy and str(policy), task=task, episodes=episodes, steps=steps, seed=seed)
+        _tell_simulation(found, output, as_json)
+        return
+    steps = steps or 100
     if expert is not None and policy is not None:
         raise InputError("Give either --expert or --policy, not both.")
     if (start_node is not None or stationary) and (policy is None or policy.is_dir()):
@@ -104,6 +121,19 @@ def simulate(
         say(f"Value: {result.value}, at discount {world.discount:g}")
         say(f"Goal rate: {result.goal_rate:.1%} of episodes had a positive reward")
         say(f"Steps: {result.steps:.1f} an episode")
+
+
+def _tell_simulation(found: "Simulation", output: Path | None, as_json: bool) -> None:
+    if output:
+        found.log.write(output)
+        note(f"Wrote {found.log.episodes.rows:,} rows to {output}.")
+    if as_json:
+        print_json(found.to_json())
+        return
+    say(f"Value in the simulator: {found.value}")
+    say(f"Current practice there: {found.logger}; it really earned {found.logged:.4g}")
+    say(f"{found.unfamiliar:.0%} of the decisions were in situations unlike those logged.")
+    say("These intervals leave out the simulator's own error. kinrl fit and kinrl evaluate give held-out values.")
 
 
 def _read(model: Path, stop_at_reward: bool) -> "Pomdp":

@@ -1,6 +1,7 @@
 """From the estimators' scores to a `Value`."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -17,7 +18,9 @@ from kinrl.evaluation.inference import (
     Clusters,
     Inference,
     Scores,
+    between_folds,
     disagreement,
+    reconciled,
     skew_of,
 )
 from kinrl.evaluation.overlap import LEAST_SUPPORT, Overlap
@@ -29,6 +32,8 @@ from kinrl.logs.misfit import Misfit, propensity_misfit
 
 _LEAST_MODEL_ROWS, _LEAST_TASKS = 300, 3
 _ROUNDING = 1e-6
+_EXTRAPOLATED = 1.5
+"""Where the policy leads somewhere wholly new, the gain may be out by this many times itself."""
 _DISAGREE = (
     "The estimators disagree on whether the policy gains or loses ({}), so the verdict is unclear however many "
     "episodes there are. A pilot with --explore would settle it."
@@ -63,7 +68,9 @@ class Assessment:
         cases = question.log.episodes.episode_weights[episodes]
         weights = [each.replay.weighted.final_weights[episodes] * cases / cases.mean() for each in both]
         degenerate, few = any(map(are_degenerate, weights)), len(episodes) < LEAST_CLUSTERS
-        basis: Basis = "model" if degenerate and rows >= _LEAST_MODEL_ROWS and len(question.recorded) > 1 else "weights"
+        basis: Literal["weights", "model"] = (
+            "model" if degenerate and rows >= _LEAST_MODEL_ROWS and len(question.recorded) > 1 else "weights"
+        )
         by_episode = replace(inference_for(question, chosen, question.owners), anytime=self.anytime)
         by_block = replace(inference_for(question, chosen, np.arange(len(chosen))), anytime=self.anytime)
         inference, steady = (by_block, True) if few and basis == "model" else (by_episode, False)
@@ -79,7 +86,15 @@ class Assessment:
         policy = inference.interval([own[name] for name in gains], instability=unstable)
         logger = inference.interval([*rivals.values()]) if against else by_episode.interval([logged])
         gain = inference.at(tail).interval([*gains.values()], instability=unstable)
-        if steady and not against:
+        simulated = (
+            self._simulated_gain(chosen, against, next(iter(rivals.values())), inference.at(tail))
+            if basis == "model"
+            else None
+        )
+        if simulated:
+            gain = reconciled(gain, simulated)
+            gain = gain.widened(_EXTRAPOLATED * max(each.replay.novelty for each in both) * abs(gain.estimate))
+        if simulated or (steady and not against):
             policy = gain.moved_to(logger.estimate + gain.estimate)
         policy, logger, gain = self._possible(policy, logger, gain)
         bias, decision_bias = self._attrition(chosen, against)
@@ -115,6 +130,7 @@ class Assessment:
         warnings = [*([misfit.warning] if misfit else []), *self.overlap.warnings, *[_BOUNDED] * any(bias)]
         if (
             gain.low is not None
+            and not simulated
             and min(signs := [each.estimate for each in gains.values()]) < 0 < max(signs)
             and disagreement([*gains.values()]) > inference.error([*gains.values()]) / 2**0.5
         ):
@@ -129,6 +145,8 @@ class Assessment:
             found = (inference if name in own else by_episode).interval([scores.within(chosen)])
             limitless = unfounded or (are_degenerate(weights[0]) and not (basis == "model" and name in own))
             shown[name] = self._within_rewards(Interval(found.estimate) if limitless else found.extended(*bias))
+        if simulated:
+            shown["simulator"] = self._within_rewards(simulated + logger.estimate)
         return Value(
             policy=policy,
             logger=logger,
@@ -151,6 +169,17 @@ class Assessment:
             balance=question.balance if tasks is None and against is None else (),
             anytime=self.anytime,
         )
+
+    def _simulated_gain(
+        self, chosen: Bools, against: "Assessment | None", logged: Scores, inference: Inference
+    ) -> Interval | None:
+        own, rival = self.scores("simulator"), against.scores("simulator") if against else {"": logged}
+        if not (own and rival):
+            return None
+        first, second = (next(iter(each.values())).within(chosen) for each in (own, rival))
+        folds = [chosen & fold.held_rows[self.question.units.firsts] for fold in self.replay.folds]
+        gains = [first.within(each).estimate - second.within(each).estimate for each in folds if each.any()]
+        return inference.interval([first - second]).widened(1.96 * between_folds(gains))
 
     def _attrition(self, chosen: Bools, against: "Assessment | None") -> tuple[tuple[float, ...], tuple[float, ...]]:
         """How far below and above its estimate unknown rewards may put the gain: for an episode, and a decision."""

@@ -19,6 +19,7 @@ from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
 from kinrl.models.ridge import gram
 from kinrl.policies.model import Model
+from kinrl.simulator.world import Simulator
 
 _FIT_ROWS = 30_000
 _PART_ROWS, _LEAST_PART_ROWS, _FOLD_ROWS = 60_000, 9_000, 180_000
@@ -123,9 +124,17 @@ class HeldOut:
     """One fold. Its models are fitted when first needed."""
 
     def __init__(
-        self, question: Question, fold: Fold, groups: Sequence[Group], seed: int, *, past_rewards: bool = True
+        self,
+        question: Question,
+        fold: Fold,
+        groups: Sequence[Group],
+        seed: int,
+        *,
+        past_rewards: bool = True,
+        simulator: Simulator | None = None,
     ) -> None:
-        """`past_rewards` lets the models of the value see them."""
+        """`past_rewards` lets the models of the value see them. The `simulator` is of the held-out rows alone."""
+        self.simulator = simulator
         self.question, self.fold, self.seed, self.past_rewards = question, fold, seed, past_rewards
         rows = int(np.clip(_FOLD_ROWS // len(groups), _LEAST_PART_ROWS, _PART_ROWS))
         present = np.bincount(fold.pieces.tasks[fold.held], minlength=len(question.log.task_names)) > 0
@@ -184,6 +193,14 @@ class Part:
         if self.group.model is not None and self.by_beliefs:
             return BeliefRegressors(self.group.model).design(log)
         return self.owner.regressors.design(log)
+
+    @lazy
+    def held_episodes(self) -> Episodes:
+        """Each run of held-out rows as an episode."""
+        episodes, rows = self.log.episodes, np.flatnonzero(self.held)
+        begins = np.flatnonzero((episodes.steps[rows] == 0) | (np.diff(rows, prepend=-2) > 1))
+        lengths, tasks = np.diff(begins, append=len(rows)), episodes.per_row(episodes.tasks)[rows[begins]]
+        return episodes.of_rows(rows, lengths, tasks, episodes.endings[rows[begins + lengths - 1]])
 
     @lazy
     def goes_on(self) -> Bools:

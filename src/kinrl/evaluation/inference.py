@@ -163,6 +163,27 @@ class Inference:
         return anytime_tail(self.tail, len(self.clusters)) if self.anytime else self.tail
 
 
+def reconciled(first: Interval, second: Interval) -> Interval:
+    """One interval from estimators of two kinds, which share their data.
+
+    It is as wide as the narrower, about their precision-weighted mean. It then reaches out to whichever is over one of
+    its own standard errors away, since the surer of the two may be the one that is biased.
+    """
+    if first.low is None or second.low is None or not (first.margin and second.margin):
+        return first
+    share = 1 / (1 + (first.margin / second.margin) ** 2)
+    moved = min(first, second, key=lambda each: each.margin).moved_to(
+        share * first.estimate + (1 - share) * second.estimate
+    )
+    gaps = [(each.estimate - moved.estimate, each.margin / 1.96) for each in (first, second)]
+    return moved.extended(max(0, *(-gap - error for gap, error in gaps)), max(0, *(gap - error for gap, error in gaps)))
+
+
+def between_folds(estimates: Sequence[float]) -> float:
+    """The standard error of their mean."""
+    return float(np.std(estimates, ddof=1) / len(estimates) ** 0.5) if len(estimates) > 1 else 0.0
+
+
 def anytime_errors(alpha: Floats | float, count: Floats | float) -> Floats:
     """How many standard errors wide the asymptotic confidence sequence of Waudby-Smith and others (2024) is."""
     mass = np.asarray(count) * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / _TIGHTEST_AT

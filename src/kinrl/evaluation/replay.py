@@ -12,7 +12,7 @@ from kinrl.caching import lazy
 from kinrl.evaluation.critic import Critic, Design, move_chances
 from kinrl.evaluation.designs import BeliefRegressors, FeatureRegressors, PolicyTerms
 from kinrl.evaluation.excursions import outcomes
-from kinrl.evaluation.folds import Part, Question
+from kinrl.evaluation.folds import Fold, Part, Question
 from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.weights import Weighted
 from kinrl.kernels.cluster import stream
@@ -22,19 +22,38 @@ from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
 from kinrl.policies.protocol import Policy
+from kinrl.policies.tasks import TaskPolicies
+from kinrl.simulator.playing import played
+from kinrl.simulator.world import Starts
 
 _CHUNK_ROWS, _FLOAT32_ROWS = 25_000, 1_000_000
 _LEAST_ROWS = 30
+_SIMULATED_STEPS, _LEAST_RUNS, _MOST_RUNS = 16_000, 200, 2000
 
 
 class Target(Protocol):
     """A policy to value."""
+
+    @property
+    def policies(self) -> TaskPolicies | None:
+        """None unless it can be run on episodes other than the log's."""
 
     def chances(self, episodes: Episodes, rows: Ints) -> Floats:
         """`[rows, actions]` for some episodes, which are these rows of the log."""
 
     def stepwise(self, tasks: Ints) -> Policy | None:
         """The policy of all these tasks, if they share one that a model can run."""
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedRuns:
+    tasks: Ints
+    returns: Floats
+    """Of the expected rewards."""
+    spread: float
+    """Of the returns with their noise."""
+    novelty: float
+    """From 0, where every decision is in a situation like some that were logged, towards 1."""
 
 
 class PartReplay:
@@ -69,8 +88,30 @@ class PartReplay:
             return None
         return Critic.fit(self.design, self.episodes, ~part.held, self.chances, part.question.modelled)
 
+    @lazy
+    def simulated(self) -> SimulatedRuns | None:
+        """In the simulator of the held-out rows. Every policy meets the same luck."""
+        part, policies, rng = self.part, self.target.policies, np.random.default_rng(self.part.seed)
+        if part.owner.simulator is None or not (policies or isinstance(self.target, _Logged)):
+            return None
+        logged, discounts = part.held_episodes, part.question.modelled
+        runs = int(np.clip(_SIMULATED_STEPS * len(logged) / logged.rows, _LEAST_RUNS, _MOST_RUNS))
+        found = played(
+            part.owner.simulator, part.log.codebook, policies, Starts.of(logged, runs, rng), len(discounts), rng
+        )
+        episodes = found.episodes
+        novelty = np.average(-np.expm1(-found.novelty), weights=discounts[episodes.steps])
+        return SimulatedRuns(
+            episodes.tasks,
+            found.returns(discounts),
+            float(found.returns(discounts, episodes.rewards).std()),
+            float(novelty),
+        )
+
 
 class _Logged:
+    policies = None
+
     def chances(self, episodes: Episodes, rows: Ints) -> Floats:
         return one_hot(episodes.actions, episodes.action_count)
 
@@ -118,11 +159,19 @@ class Replay:
         assert self._rows is not None
         return self._rows
 
+    @property
+    def novelty(self) -> float:
+        """How far the policy leads from what was logged, by the simulators; 0 without them."""
+        return float(np.mean([each.simulated.novelty if each.simulated else 0 for each in self.parts]))
+
     @lazy
     def counted(self) -> Floats:
         """`[units]`: 1 for those that were held out."""
-        folds = dict.fromkeys(each.part.owner.fold for each in self.parts)
-        return np.logical_or.reduce([fold.held_rows[self.question.units.firsts] for fold in folds]) * 1.0
+        return np.logical_or.reduce([fold.held_rows[self.question.units.firsts] for fold in self.folds]) * 1.0
+
+    @property
+    def folds(self) -> list[Fold]:
+        return [*dict.fromkeys(each.part.owner.fold for each in self.parts)]
 
     @lazy
     def weighted(self) -> Weighted:

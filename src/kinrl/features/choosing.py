@@ -31,6 +31,12 @@ def spelled_numbers(column: Column) -> tuple[float | None, ...]:
     return (None, *(None if label is None else numbers[label] for label in column.labels))
 
 
+def action_amounts(codebook: Codebook) -> tuple[float | None, ...]:
+    """The number of each action, if they are three or more numbers."""
+    amounts = tuple(map(number_of, codebook.actions))
+    return amounts if len(amounts) >= 3 and None not in amounts else ()
+
+
 def history_of(
     episodes: Episodes,
     codebook: Codebook,
@@ -56,6 +62,12 @@ def history_of(
                 replace(did, name=f"the last action was {label}"),
                 replace(did, name=f"steps since {label}", summary="since"),
                 replace(did, name=f"the recent share of {label}", summary="mean", rate=_RESTARTED),
+            ]
+        if amounts := action_amounts(codebook):
+            given = HistoryFeature("", count, summary="mean", numbers=amounts)
+            features += [
+                replace(given, name="the recent mean of the amounts given", rate=_RECENT),
+                replace(given, name="the long-run mean of the amounts given", rate=_LONG_RUN),
             ]
         if is_staged(int(episodes.lengths.max())):
             features.append(HistoryFeature("the step", count + 1))

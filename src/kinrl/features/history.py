@@ -39,7 +39,7 @@ class HistoryFeature:
     fill: float = 0.0
     """The value until the signal has been seen."""
     numbers: tuple[float | None, ...] = ()
-    """For a column of labels that spell numbers: the number of each code."""
+    """For labels or actions that spell numbers: the number of each code."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +98,15 @@ class History:
 
     def _decoded(self, inputs: Floats) -> Floats:
         """The numbers that codes spell, and then the inputs."""
-        spelled = [numbers.take(inputs[:, place].astype(int), mode="clip") for place, numbers in self._spelled.items()]
+        spelled = [
+            numbers.take(inputs[:, place].astype(int).clip(-1, len(numbers) - 1))
+            for place, numbers in self._spelled.items()
+        ]
         return np.column_stack([*spelled, inputs]) if spelled else inputs
 
     @lazy
     def _spelled(self) -> dict[int, Floats]:
-        # One spare slot at the end catches every code past the largest.
+        # One spare slot at the end catches every code past the largest, and `NO_ACTION`.
         return {each.input: np.array([*each.numbers, None], float) for each in self.features if each.numbers}
 
     @lazy

@@ -16,6 +16,7 @@ from kinrl.logs.log import Log
 from kinrl.policies.scoring import Function
 from kinrl.policies.tasks import GroupPolicy, TaskPolicies
 from kinrl.settings import Settings
+from kinrl.simulator.world import Simulator
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Candidate:
     policies: TaskPolicies
     rank: float
     """Where held-out episodes cannot tell candidates apart, the lowest wins. `selection.py` names the ranks."""
+    simulator: Simulator | None = None
+    """The one in which it was trained."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,12 @@ from kinrl.learners.fitted_q.learner import FittedQ
 from kinrl.learners.hidden_state.learner import BinnedHiddenState, HiddenState
 from kinrl.learners.paper import Paper
 from kinrl.learners.protocol import BuiltInLearner
+from kinrl.learners.simulated import Simulated
 
 LEARNERS: list[BuiltInLearner] = [
     HiddenState(),
     FittedQ(),
+    Simulated(),
     BinnedHiddenState(),
     Paper(),
 ]

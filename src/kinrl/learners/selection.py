@@ -1,7 +1,8 @@
 """The one place that selects among candidates.
 
 Each is scored by its held-out gain less one standard error, since an estimate is least sure for the policies that
-stray furthest from the log. The one-standard-error rule (Breiman and others, 1984) then takes the candidate of lowest
+stray furthest from the log, and less the share of it that a simulator finds unlike anything logged. The
+one-standard-error rule (Breiman and others, 1984) then takes the candidate of lowest
 rank whose score is within a paired standard error of the best.
 """
 
@@ -9,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 # Ranks. The logger's own choices come first, which is the prior that it knows something.
-LOGGER, PERSONAL, CONSTANT, DECONFOUNDED, CONTROLLER, MYOPIC, FITTED_Q, OTHER = range(1, 9)
+LOGGER, PERSONAL, CONSTANT, DECONFOUNDED, CONTROLLER, MYOPIC, SIMULATED, FITTED_Q, OTHER = range(1, 10)
 
 KEPT_GAIN = 0.98
 """A tree keeps the value if it keeps this share of the gain over the logger, or noise could explain the rest."""
@@ -22,10 +23,16 @@ class HeldOutGain:
     rank: float
     personal: bool = False
     """The policy has each task's own effects. They are already shrunk, so what a tree loses of them is no noise."""
+    novelty: float = 0.0
+    """From 0 to 1: how far it leads from what was logged, where every estimator extrapolates."""
+
+    @property
+    def score(self) -> float:
+        return self.gain - self.error - self.novelty * abs(self.gain)
 
 
 def one_standard_error(standings: Mapping[str, HeldOutGain], paired_error: Callable[[str, str], float]) -> str:
-    scores = {name: each.gain - each.error for name, each in standings.items()}
+    scores = {name: each.score for name, each in standings.items()}
     best = max(scores, key=scores.__getitem__)
     # A rival's own noise must not be what lets it tie.
     near = (

@@ -12,7 +12,7 @@ from kinrl.logs.log import Log
 from kinrl.logs.roles import Roles
 from kinrl.models.behaviour import is_blind
 from kinrl.models.smooth import MANY_ACTIONS
-from kinrl.models.steering import actions_change_signals, actions_linger, informative_columns
+from kinrl.models.steering import actions_change_signals, actions_linger, informative_columns, past_sways_effects
 from kinrl.sharing.evidence import Transitions
 from kinrl.sharing.views import steers
 
@@ -20,6 +20,9 @@ _SAMPLE_ROWS = 100_000
 _MANY_NUMBERS = 20
 """Labels that spell more different whole numbers than this are more likely amounts than names."""
 _ROWS_AN_ACTION = 200
+STAGES = 3
+"""With at most this many steps, each has a regression of its own, as in Q-learning for treatment regimes."""
+LEAST_SIMULATED_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,10 @@ class LogShape:
 
     scored: bool = False
     """It has weights, guards, limits, levers or amounts, which only learners that score actions can heed."""
+    informative: tuple[int, ...] = ()
+    """The places of the columns that tell something."""
+    simulated: bool = False
+    """There are rows enough for a simulator, and lasting effects or a past that hand-made features may miss."""
 
     @property
     def looks_ahead(self) -> bool:
@@ -67,7 +74,7 @@ class LogShape:
         steered = actions_affect_transitions(episodes, labels)
         if not steered and len(labels) < len(told):
             steered = actions_change_signals(episodes, codebook)
-        return cls(
+        shape = cls(
             steps=int(log.episodes.lengths.max()),
             tasks=len(np.unique(log.episodes.tasks)),
             columns=sum(bool(np.ptp(episodes.observations[:, place])) for place in codebook.places.values()),
@@ -82,7 +89,12 @@ class LogShape:
             confounded=not blind and bool(log.controls or log.moderators),
             crowded=episodes.action_count > max(MANY_ACTIONS, log.episodes.rows / _ROWS_AN_ACTION),
             scored=bool(log.roles.guard or codebook.limits or codebook.is_factored or "weight" in episodes.record),
+            informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )
+        # A hidden-state model is the better simulator of labels that actions steer.
+        possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
+        possible &= bool(shape.numbers or shape.amounts or shape.scored or not steered)
+        return replace(shape, simulated=possible and (shape.looks_ahead or past_sways_effects(episodes, codebook)))
 
 
 def _looks_like_amounts(column: Column, roles: Roles) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from kinrl.arrays import Floats, Ints
 from kinrl.features.choosing import history_of
 from kinrl.features.history import inputs_of
+from kinrl.learners.dagger import tree_in
 from kinrl.learners.distilling import Distiller
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
@@ -15,6 +16,7 @@ from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.mixtures import core_of
 from kinrl.policies.scoring import ScoringPolicy
 from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.simulator.world import Simulator
 
 SIZES = [1, 2, 3, 4, 6, 8, 12]
 _ROWS, _SHUFFLED_ROWS, _LONGEST = 8000, 1500, 2000
@@ -32,7 +34,7 @@ class Distilled:
     shown: TaskPolicies
     """The policies given, with the trees beside them."""
     loss: float
-    """At each decision, by the teacher's own Q, in the log's units."""
+    """At each decision, by the teacher's own Q or simulator, in the log's units."""
 
     @property
     def is_tree(self) -> bool:
@@ -45,16 +47,22 @@ def distilled(
     leaves: int | None,
     slack: float,
     rng: np.random.Generator,
+    simulated: tuple[Simulator, Floats] | None = None,
 ) -> Distilled:
-    """With no `leaves`, each tree is the smallest that loses at most `slack` a decision, or else one of twelve."""
+    """With no `leaves`, each tree is the smallest that loses at most `slack` a decision, or else one of twelve.
+
+    A policy that was trained in a simulator is distilled there, given the weight of each step.
+    """
     if not leaves and not all(each.q for each in (policies.pool, *policies.choices)):
         return Distilled(policies, policies, 0.0)
     longest = _LONGEST if len(policies.tasks) == 1 else _SHORTEST
     pieces, losses, trees = log.episodes.chopped(longest), [], {}
 
     def distil(choice: GroupPolicy, tasks: Ints) -> GroupPolicy:
-        episodes = _evenly(pieces, tasks, rng)
-        tree, loss = _tree(choice, episodes, log, leaves, slack)
+        if simulated:
+            tree, loss = tree_in(*simulated, policies, log, [leaves] if leaves else SIZES, slack, rng)
+        else:
+            tree, loss = _tree(choice, _evenly(pieces, tasks, rng), log, leaves, slack)
         losses.append(loss)
         trees[choice] = tree
         if tree.leaves == 1 and not leaves:
@@ -81,15 +89,18 @@ def with_relevance(policies: TaskPolicies, log: Log, rng: np.random.Generator) -
     policy = core_of(choice.policy)
     if not isinstance(policy, ScoringPolicy) or any(each is not choice for each in policies.choices):
         return policies
-    features = policy.memories(log.episodes.chopped(_LONGEST).sample(_SHUFFLED_ROWS, rng))
+    episodes = log.episodes.chopped(_LONGEST).sample(_SHUFFLED_ROWS, rng)
+    features = policy.memories(episodes)[:, : len(policy.history)]
+
+    def chosen(features: Floats) -> Ints:
+        return policy.preferences(policy.with_states(features, episodes.offsets)).argmax(axis=1)
+
     names = [*(column.name for column in log.codebook.columns), "past actions", "the step"]
     names += [trait.column or trait.name for trait in policies.traits.traits] if policies.traits else []
     sources = np.array([names[each.input] for each in policy.history.features])
-    usual, shuffled, changed = policy.preferences(features).argmax(axis=1), rng.permutation(features), {}
+    usual, shuffled, changed = chosen(features), rng.permutation(features), {}
     for name in dict.fromkeys(sources.tolist()):
-        changed[name] = float(
-            (policy.preferences(np.where(sources == name, shuffled, features)).argmax(axis=1) != usual).mean()
-        )
+        changed[name] = float((chosen(np.where(sources == name, shuffled, features)) != usual).mean())
     relevance = tuple(
         sorted(((name, share) for name, share in changed.items() if share >= _NOTICEABLE), key=lambda each: -each[1])
     )
@@ -132,7 +143,7 @@ def _tree(
     for forest, loss in Distiller(features, regrets, weights).trees([leaves] if leaves else SIZES):  # noqa: B007
         if loss <= (slack / teacher.unit if teacher.unit else _NOTICEABLE):
             break
-    tree = replace(teacher, scorers=(forest,), habits=None, departures=None, prices=None, is_tree=True)
+    tree = replace(teacher, scorers=(forest,), habits=None, departures=None, prices=None, recurrence=None, is_tree=True)
     return tree.trimmed(), loss * teacher.unit
 
 

@@ -108,7 +108,7 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
         times_are_days=times_are_days,
         dates=arrangement.dates(layout),
         episode_names=layout.names(),
-        roles=replace((cast.stages or cast).roles, default_action=default, encoding=None, table=None, query=None),
+        roles=replace((cast.stages or cast).roles, default_action=default, encoding=None, query=None),
         origin=Origin(cast.table, cast.roles, layout.order),
         source=cast.table.name,
         dropped=dropped,

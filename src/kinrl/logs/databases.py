@@ -46,9 +46,7 @@ def read_database(source: Any, table: str | None, query: str | None) -> Table:
 
 
 @contextmanager
-def appending(
-    source: Any, table: str, key: str
-) -> Iterator[tuple[pl.DataFrame | None, Callable[[pl.DataFrame], None]]]:
+def appending(source: Any, table: str) -> Iterator[tuple[pl.DataFrame | None, Callable[[pl.DataFrame], None]]]:
     """One transaction, in which no other may append. Yields the table's rows, if it exists, and a way to add some.
 
     The table is made, or given the columns that it lacks.

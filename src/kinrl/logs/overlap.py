@@ -1,5 +1,6 @@
 """Adding a file to a stored log without counting any row twice."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -55,7 +56,8 @@ def merged(old: Log, more: Log) -> Merged:
         log = replace(log, dropped={key: max(old.dropped.get(key, 0), more.dropped.get(key, 0)) for key in log.dropped})
     log = replace(
         log,
-        notes=(*_without(log.notes, notes), *notes),
+        # Notes that differ only in their counts would pile up with each week's refit.
+        notes=tuple({re.sub(r"\d[\d,]*", "", note): note for note in (*_without(log.notes, notes), *notes)}.values()),
         warnings=tuple(dict.fromkeys([*table_warnings, *log_warnings(log)])),
     )
     return Merged(log, tuple(log.task_names[task] for task in changed), notes, rows >= stored.rows)

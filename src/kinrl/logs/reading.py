@@ -7,6 +7,7 @@ from kinrl.errors import UnknownKeywordError
 from kinrl.logs.assembly import Reading, assemble
 from kinrl.logs.casting import cast_roles, wanted_headers
 from kinrl.logs.codebook import Codebook
+from kinrl.logs.databases import is_database
 from kinrl.logs.episodes import NO_NEWS
 from kinrl.logs.labels import counted, quoted, suggestion
 from kinrl.logs.log import Log
@@ -59,7 +60,7 @@ def read_as_before(source: Any, remembered: Roles, codebook: Codebook, given: Ro
     A remembered column that the table lacks gives way to the default column, and a `propensity` column
     overrules a remembered number. Logged actions that the codebook lacks are appended to it.
     """
-    log = reading_as_before(source, remembered, codebook, given).log
+    log = reading_as_before(source, remembered, codebook, _in_place(source, remembered, given)).log
     log = log.recoded(with_logged_actions(codebook, log))
     notes = list(log.notes)
     if remembered.has_constant_probability and isinstance(log.roles.propensity, str) and log.roles.propensity:
@@ -75,13 +76,21 @@ def read_as_before(source: Any, remembered: Roles, codebook: Codebook, given: Ro
 
 def read_more(source: Any, remembered: Roles, codebook: Codebook, given: Roles | None = None) -> Log:
     """Like `read_as_before`, but keeping labels and observation columns that the codebook lacks, for `Log.extended`."""
-    given = given or Roles()
+    given = _in_place(source, remembered, given)
     table = table_as_before(source, remembered, given)
     roles = still_fitting(table, remembered, given)
     if given.observation and all(table.find(name) is not None for name in codebook.table_columns):
         roles = replace(roles, observation=(*codebook.table_columns, *given.observation))
     log = reading_of(table, roles, codebook).log
     return replace(log, roles=replace(log.roles, forbid=remembered.forbid, levels=remembered.levels))
+
+
+def _in_place(source: Any, remembered: Roles, given: Roles | None) -> Roles:
+    """A later log is in the fit's own table unless another is named. A list to decide never is."""
+    given = given or Roles()
+    if given.table or given.query or not is_database(source):
+        return given
+    return replace(given, table=remembered.table)
 
 
 def reading_with(source: Any, roles: Roles) -> Reading:

@@ -161,7 +161,7 @@ class Roles:
 
     def over(self, remembered: "Roles") -> "Roles":
         """These roles, with remembered ones wherever none is given here."""
-        given = self.to_json()
+        given, remembered = self.to_json(), replace(remembered, table=None)
         for rivals in _RIVALS:
             if given.keys() & rivals:
                 forgotten: dict[str, Any] = dict.fromkeys(rivals)

@@ -18,6 +18,7 @@ from kinrl.models.ridge import gram
 
 _ROWS, _MOST_SIGNALS = 30_000, 60
 _SIGNIFICANCE = 1e-3
+_DELAYS, _RECALLED = (4, 8, 16, 32), 8
 _REWARD_CLASSES, _ROWS_A_CELL = 4, 5
 
 
@@ -33,6 +34,11 @@ def actions_change_signals(episodes: Episodes, codebook: Codebook) -> bool:
     for lag in (1, 2):
         rows = np.flatnonzero(episodes.available & (left > lag))
         if len(rows) and _depends(signals[rows + lag], episodes.actions[rows], given[rows]):
+            return True
+    # What passes through a pipe or a queue shows much later. Only the logger's own dice can tell that from its habits.
+    for lag in _DELAYS if episodes.propensities is not None else ():
+        rows = np.flatnonzero(episodes.available & (left > lag))
+        if len(rows) and _randomly_moved(signals[rows + lag] - signals[rows + lag // 2], episodes, rows, given[rows]):
             return True
     free = episodes.available
     return _depends(
@@ -51,6 +57,32 @@ def actions_linger(episodes: Episodes, codebook: Codebook) -> bool:
     taken = episodes.moves[:, None] == np.argsort(-np.bincount(episodes.moves))[:_MOST_SIGNALS]
     given = np.column_stack([signals[rows], signals[rows + 1], taken[rows + 1], _level(rewards, tasks)[rows]])
     return _depends(rewards[rows + 1, None], episodes.actions[rows], given)
+
+
+def past_sways_effects(episodes: Episodes, codebook: Codebook) -> bool:
+    """Whether an action's effect turns on what was seen some steps ago, beyond what running means keep of it."""
+    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    rows = np.flatnonzero(episodes.available & (episodes.steps >= _RECALLED))
+    if not len(rows) or episodes.propensities is None:
+        return False
+    columns = informative_columns(episodes, codebook.places.values())[:_RECALLED]
+    named = history_of(episodes, codebook, columns=columns).values(episodes.offsets, inputs_of(episodes))[rows]
+    signals = _signals(episodes, codebook)[:, : 2 * _RECALLED]
+    lagged = np.hstack([signals[rows - lag] for lag in range(2, _RECALLED + 1)])
+    rewards = episodes.rewards[rows] - episodes.rewards[rows].mean()
+    effects = _surprises(episodes, rows) * (rewards / (np.abs(rewards).max() or 1))[:, None]
+    return _related(effects, lagged, named / (np.abs(named).max(axis=0) + 1e-300))
+
+
+def _surprises(episodes: Episodes, rows: Ints) -> Floats:
+    """`[rows, common actions]`, with a mean of 0 whatever came before. An action must have been open."""
+    common = np.argsort(-np.bincount(episodes.actions[rows]))[:_RECALLED]
+    taken = episodes.actions[rows, None] == common
+    return taken / episodes.known_propensities[rows, None] - episodes.open_actions[rows][:, common]
+
+
+def _randomly_moved(outcomes: Floats, episodes: Episodes, rows: Ints, given: Floats) -> bool:
+    return _related(outcomes, _surprises(episodes, rows), given)
 
 
 def _level(rewards: Floats, tasks: Ints) -> Floats:
@@ -99,8 +131,12 @@ def _independence(first: Ints, second: Ints) -> float:
 
 
 def _depends(outcomes: Floats, actions: Ints, given: Floats) -> bool:
-    given = np.column_stack([np.ones(len(given)), given])
-    both = np.column_stack([outcomes, actions[:, None] == np.argsort(-np.bincount(actions))[:_MOST_SIGNALS]])
+    return _related(outcomes, actions[:, None] == np.argsort(-np.bincount(actions))[:_MOST_SIGNALS], given)
+
+
+def _related(outcomes: Floats, causes: np.ndarray, given: Floats) -> bool:
+    """Whether any pair has a partial correlation, by a robust score test under Bonferroni's correction."""
+    given, both = np.column_stack([np.ones(len(given)), given]), np.column_stack([outcomes, causes])
     left = both - given @ np.linalg.lstsq(gram(given), gram(given, both), rcond=1e-10)[0]
     moved, taken = np.split(left * (np.abs(left) > 1e-9), [outcomes.shape[1]], axis=1)
     scores = np.abs(gram(moved, taken)) / np.sqrt(gram(moved**2, taken**2) + 1e-30)

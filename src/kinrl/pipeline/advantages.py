@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from kinrl.arrays import Floats, normalized
-from kinrl.features.history import inputs_of
 from kinrl.learners.fitted_q.learner import BOTH, MYOPIC, SMOOTH, FittedQ
 from kinrl.learners.protocol import Training
 from kinrl.learners.shape import LogShape
@@ -90,7 +89,7 @@ class ActionGains:
 
 
 def _gains(q: ScoringPolicy, episodes: Episodes, traits: Floats | None, has_default: bool) -> Floats:
-    features = q.history.values(episodes.offsets, inputs_of(episodes, traits))
+    features = q.features_of(episodes, traits)
     values = q.unit * q.scores(features)
     if has_default and episodes.default_action < q.action_count:
         return values - values[:, [episodes.default_action]]

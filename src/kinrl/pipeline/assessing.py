@@ -15,6 +15,8 @@ from kinrl.evaluation.value import Value
 from kinrl.evaluation.weights import discounted
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners.shape import LogShape
+from kinrl.learners.simulated import NAME as SIMULATOR
+from kinrl.learners.simulated import Simulated
 from kinrl.logs.covariates import Covariate
 from kinrl.logs.episodes import FRESH
 from kinrl.logs.log import Log
@@ -123,6 +125,9 @@ def on_latest(course: Course, question: Question, outcome: Selected, rng: np.ran
     if (fold := latest(question.log)) is None:
         return None
     winner = outcome.selection.winner if outcome.selection else ""
+    if winner != SIMULATOR and course.settings.method != SIMULATOR:
+        learners = [each for each in course.learners if not isinstance(each, Simulated)]
+        course = replace(course, learners=learners)
     candidates = course.lessons(question.log, [(fold, rng)])[0].candidates
     policies = candidates.get(winner, next(iter(candidates.values()))).policies
     judges = judges_for(question, course.shape, [fold], [None if policies.pool.policy.reads_numbers else policies], rng)

@@ -9,7 +9,8 @@ import numpy as np
 
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
 from kinrl.evaluation.estimators.marginalized import Marginalized
-from kinrl.evaluation.inference import LEAST_CLUSTERS, Scores
+from kinrl.evaluation.estimators.simulated import NAME as SIMULATOR
+from kinrl.evaluation.inference import LEAST_CLUSTERS, Scores, between_folds, reconciled
 from kinrl.intervals import Interval
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners.caps import Cap, within_caps
@@ -22,6 +23,7 @@ from kinrl.pipeline.results import Contender, Selection
 from kinrl.pipeline.targets import ByTask
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.settings import Settings
+from kinrl.simulator.world import Simulator
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,7 @@ class Selected:
     by_fold: list[ByTask]
     """What the same procedure gives without each fold. Each choice in it was made by the other folds."""
     selection: Selection | None
+    simulator: Simulator | None = None
 
 
 class Contest:
@@ -75,12 +78,20 @@ class Contest:
         def distil(lesson: Lesson, name: str, standing: Mapping[str, HeldOutGain]) -> Distilled:
             slack = allowance(standing[name]) / self.question.recorded.sum()
             rng = np.random.default_rng(lesson.seed)
-            tree = distilled(lesson.candidates[name].policies, lesson.log, leaves, slack, rng)
+            own = lesson.candidates[name]
+            simulated = (own.simulator, self.question.modelled) if own.simulator else None
+            tree = distilled(own.policies, lesson.log, leaves, slack, rng, simulated)
             if not (caps and tree.is_tree):
                 return tree
             return replace(tree, policies=within_caps(tree.policies, caps, settings.explore, lesson.log.episodes, rng))
 
-        trees = parallel_map(lambda job: distil(*job), zip(lessons, winners, standings, strict=True))
+        jobs, trees = [*zip(lessons, winners, standings, strict=True)], []
+        if whole.candidates[winners[-1]].simulator and not leaves:
+            # The folds' trees are slow to grow, and serve only to test one that might be delivered.
+            trees = [distil(*jobs.pop())]
+            if guarded or trees[0].loss * self.question.recorded.sum() > allowance(standings[-1][winners[-1]]):
+                return Selected(trees[0].shown, full, Selection(winners[-1], contenders))
+        trees = [*parallel_map(lambda job: distil(*job), jobs), *trees]
         small = [
             own if tree.policies is own.policies else ByTask(tree.policies)
             for tree, own in zip(trees, full, strict=False)
@@ -104,7 +115,12 @@ class Contest:
             return [each[name] for each in self.targets]
 
         standings = {
-            name: HeldOutGain(*self._difference(entries(name), None, jury), own.rank, own.policies.has_effects)
+            name: HeldOutGain(
+                *self._difference(entries(name), None, jury),
+                own.rank,
+                own.policies.has_effects,
+                replay_of([self.judges[fold] for fold in jury], [entries(name)[fold] for fold in jury]).novelty,
+            )
             for name in names
             for own in [lesson.candidates[name]]
         }
@@ -119,8 +135,9 @@ class Contest:
         def score(fold: int, target: ByTask) -> dict[str, Scores]:
             replay = replay_of([self.judges[fold]], [target])
             # With one step the doubly robust score is unbiased, and a model could only add its own bias.
+            assessment = Assessment(replay)
             found = (
-                Assessment(replay).scores("model")
+                assessment.scores("model") | assessment.scores("simulator")
                 if len(question.recorded) > 1
                 else {"": Marginalized().scores(replay)}
             )
@@ -142,13 +159,21 @@ class Contest:
         kinds = [
             name for name in by_fold[0][0] if all(name in one and name in (other or one) for one, other in by_fold)
         ]
-        gains = [[one[name] - other[name] if other else one[name] for one, other in by_fold] for name in kinds]
+        by_kind = {name: [one[name] - other[name] if other else one[name] for one, other in by_fold] for name in kinds}
+        simulated, gains = by_kind.pop(SIMULATOR, None), [*by_kind.values()]
         scores = [reduce(add, each) for each in gains]
         question, units = self.question, self._sampled
         clusters = units if len(question.log.episodes) < LEAST_CLUSTERS else question.owners[units]
-        error = inference_for(question, scores[0].sizes > 0, clusters, among=units).error(scores)
+        inference = inference_for(question, scores[0].sizes > 0, clusters, among=units)
+        error = inference.error(scores)
         if len(question.recorded) > 1 and len(jury) > 1:
             # Folds that part ways show an extrapolation that their own standard errors do not.
             estimates = np.mean([[each.estimate for each in own] for own in gains], axis=0)
             error = max(error, float(np.ptp(estimates)) / len(jury))
-        return float(np.mean([each.estimate for each in scores])), error
+        gain = float(np.mean([each.estimate for each in scores]))
+        if simulated is None:
+            return gain, error
+        total = reduce(add, simulated)
+        doubt = float(np.hypot(inference.error([total]), between_folds([each.estimate for each in simulated])))
+        both = reconciled(Interval.around(gain, error, 1e6), Interval.around(total.estimate, doubt, 1e6))
+        return both.estimate, min(error, doubt)

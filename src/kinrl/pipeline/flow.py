@@ -56,8 +56,10 @@ def run(
         evaluation = assess(judges, outcome, settings, shape, baseline, meter.valued)
         evaluation = replace(evaluation, guards=guard_tests(log, judges, outcome, settings, shape, valuing))
         evaluation = replace(evaluation, latest=on_latest(course, question, outcome, valuing))
-    return packed(
-        given, settings, with_relevance(outcome.delivered, question.log, valuing), evaluation, outcome.selection
+    delivered = with_relevance(outcome.delivered, question.log, valuing)
+    return replace(
+        packed(given, settings, delivered, evaluation, outcome.selection),
+        simulator=outcome.simulator and outcome.simulator.shifted(question.level),
     )
 
 

@@ -8,15 +8,20 @@ from kinrl.evaluation.folds import Fold, Group, HeldOut, Question
 from kinrl.evaluation.replay import OnPolicy, PartReplay, Replay, Target
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners.shape import LogShape
+from kinrl.learners.simulated import simulator_of
+from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.episodes import Episodes
-from kinrl.logs.splits import in_pieces, stratified_folds
+from kinrl.logs.splits import in_pieces, piecewise, stratified_folds
 from kinrl.models.chain import EmissionLayout, ModelData
 from kinrl.models.rewards import standardized
 from kinrl.models.sizing import choose_size, is_tabular
 from kinrl.models.steering import logger_sees_more, without_noise
+from kinrl.pipeline.preparing import for_learners
 from kinrl.policies.tasks import TaskPolicies
+from kinrl.settings import Settings
+from kinrl.simulator.world import Simulator
 
-_MODEL_ROWS = 40_000
+_MODEL_ROWS = _SIMULATED_ROWS = 40_000
 _MOST_GROUPS = 50
 
 
@@ -55,9 +60,17 @@ def judges_for(
 
     def judge(fold: Fold, policies: TaskPolicies | None, rng: np.random.Generator) -> Judge:
         groups = _groups(fold, policies, rng) if modelled else [Group(np.arange(len(log.task_names)))]
-        return Judge(HeldOut(question, fold, groups, int(rng.integers(2**32)), past_rewards=past_rewards))
+        seed, simulator = int(rng.integers(2**32)), _simulator(question, fold, shape, rng) if shape.simulated else None
+        return Judge(HeldOut(question, fold, groups, seed, past_rewards=past_rewards, simulator=simulator))
 
     return parallel_map(lambda job: judge(*job), zip(folds, grouped, rng.spawn(len(folds)), strict=True))
+
+
+def _simulator(question: Question, fold: Fold, shape: LogShape, rng: np.random.Generator) -> Simulator:
+    held = piecewise(question.log, fold.pieces, fold.pieces.some_of(np.flatnonzero(fold.held), _SIMULATED_ROWS, rng))
+    return simulator_of(
+        FeatureRows(for_learners(held), Settings(discount=question.discount, sharing="pool"), shape, rng)
+    )
 
 
 def _groups(fold: Fold, policies: TaskPolicies | None, rng: np.random.Generator) -> list[Group]:

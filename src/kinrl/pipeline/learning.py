@@ -53,11 +53,12 @@ class Course:
         together = valued and not any(getattr(each, "follows_precedent", False) for each in self.learners)
         whole, *lessons = self.lessons(log, [(None, training), *(jobs if together else [])])
         first, *others = whole.candidates.values()
+        simulator = next((each.simulator for each in whole.candidates.values() if each.simulator), None)
         if not (valued or others or first.policies.pool.q or settings.leaves):
             return Selected(first.policies, [], None), []
         lessons = lessons or self.lessons(log, jobs, precedent=whole.candidates) or [whole]
         judges = judges_for(question, self.shape, folds, [_grouped(lesson) for lesson in lessons], judging)
-        return Contest(judges, lessons).decide(whole, settings, self.caps), judges
+        return replace(Contest(judges, lessons).decide(whole, settings, self.caps), simulator=simulator), judges
 
     def lessons(self, log: Log, jobs: Sequence[tuple[Fold | None, np.random.Generator]], **hints: Any) -> list[Lesson]:
         """From all rows but each fold's. Whole jobs go to a cluster, unless their own E-steps are worth sending.

@@ -19,6 +19,7 @@ from kinrl.policies.partition import Partition
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.tasks import GroupPolicy, TaskPolicies
 from kinrl.settings import Settings
+from kinrl.simulator.world import Simulator
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(\.0)?")
 
@@ -132,6 +133,8 @@ class Result:
     identity: str | None = None
     """A digest of the policies, which an agent's stored state names. Fits saved in format 1 have none."""
     succession: Succession | None = None
+    simulator: Simulator | None = None
+    """Its rewards are net of costs, and more is better. None where the fit learnt none."""
 
     def numbers_of(self, names: Sequence[str]) -> Ints:
         """Each task's number in the fit, or -1."""

@@ -34,6 +34,7 @@ class ByRow:
     """`[rows, actions]`, for the whole log."""
     untried: float = 0.0
     """The share of rows in which it asks for an amount that the logger never gave."""
+    policies = None
 
     def chances(self, episodes: Episodes, rows: Ints) -> Floats:
         return self.probabilities[rows]

@@ -69,6 +69,9 @@ class Wrapped(FittedPolicy):
     def with_traits(self, traits: Floats) -> FittedPolicy:
         return replace(self, policy=self.policy.with_traits(traits))
 
+    def for_tasks(self, tasks: Ints) -> FittedPolicy:
+        return replace(self, policy=self.policy.for_tasks(tasks))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Swapped(Wrapped):
@@ -155,6 +158,9 @@ class Widened(FittedPolicy):
     @property
     def reads_numbers(self) -> bool:
         return self.policy.reads_numbers
+
+    def for_tasks(self, tasks: Ints) -> FittedPolicy:
+        return replace(self, policy=self.policy.for_tasks(tasks))
 
     def begin(self, observations: np.ndarray) -> np.ndarray:
         return self.policy.begin(observations[:, : self.columns])

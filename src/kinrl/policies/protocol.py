@@ -74,6 +74,10 @@ class FittedPolicy(ABC):
         """The same rule for other tasks: `[tasks, traits]`, or one row for all. Most policies read no traits."""
         return self
 
+    def for_tasks(self, tasks: Ints) -> "FittedPolicy":
+        """To `begin` and `advance` a batch that has one episode of each of these tasks."""
+        return self
+
     def chances(self, memory: np.ndarray, allowed: Bools | None) -> Floats:
         """The probability of each closed action goes to the best open one, or evenly to several that tie."""
         chances = self.probabilities(memory)

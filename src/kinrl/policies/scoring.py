@@ -12,6 +12,7 @@ from kinrl.logs.episodes import Episodes
 from kinrl.policies.departures import Departures
 from kinrl.policies.forests import Forest
 from kinrl.policies.protocol import FittedPolicy
+from kinrl.policies.recurrent import Recurrence
 
 _UNSUPPORTED = 1e6
 """Taken off the score of an action that the logger did not try there. Scores have about the spread of returns."""
@@ -72,7 +73,10 @@ class Function:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScoringPolicy(FittedPolicy):
-    """Its memory is `[episodes, 2 * features + 1]`: that of its `History`, and the step."""
+    """Its memory is the features, the state of any recurrence, what else its `History` holds, and the step.
+
+    Scorers read the features and that state.
+    """
 
     history: History
     scorers: tuple[Scorer, ...]
@@ -89,6 +93,12 @@ class ScoringPolicy(FittedPolicy):
     departures: Departures | None = None
     prices: Floats | None = None
     """`[actions]`: what keeps each to its cap."""
+    recurrence: Recurrence | None = None
+
+    @property
+    def width(self) -> int:
+        """How much of the memory a decision reads."""
+        return len(self.history) + len(self.recurrence or ())
 
     @property
     def leaves(self) -> int | None:
@@ -106,19 +116,35 @@ class ScoringPolicy(FittedPolicy):
     def with_traits(self, traits: Floats) -> "ScoringPolicy":
         return replace(self, traits=traits)
 
+    def for_tasks(self, tasks: Ints) -> "ScoringPolicy":
+        return replace(self, traits=self.traits[None, np.minimum(tasks, len(self.traits) - 1)])
+
     def begin(self, observations: np.ndarray) -> Floats:
         count = len(observations)
-        return self._taking_in(self.history.begin(count), observations, np.full(count, NO_ACTION), np.zeros(count))
+        state = np.zeros((count, self.width - len(self.history)))
+        return self._taking_in(
+            self.history.begin(count), state, observations, np.full(count, NO_ACTION), np.zeros(count)
+        )
 
     def advance(self, memory: Floats, moves: Ints, observations: np.ndarray) -> Floats:
         actions = np.where(moves < self.action_count, moves, self.default_action)
-        held = memory[:, :-1].reshape(len(memory), 2, len(self.history))
-        return self._taking_in(held, observations, actions, memory[:, -1] + 1)
+        features, state, rest = np.split(memory[:, :-1], [len(self.history), self.width], axis=1)
+        return self._taking_in(np.stack([features, rest], axis=1), state, observations, actions, memory[:, -1] + 1)
 
     def memories(self, episodes: Episodes) -> Floats:
-        """Only the features, which are all that a decision reads."""
-        traits = self.traits[np.minimum(episodes.tasks, len(self.traits) - 1)]
-        return self.history.values(episodes.offsets, inputs_of(episodes, episodes.per_row(traits)))
+        """Only what a decision reads."""
+        return self.features_of(
+            episodes, episodes.per_row(self.traits[np.minimum(episodes.tasks, len(self.traits) - 1)])
+        )
+
+    def features_of(self, episodes: Episodes, traits: Floats | None) -> Floats:
+        """`[rows, width]`, given each row's traits."""
+        return self.with_states(self.history.values(episodes.offsets, inputs_of(episodes, traits)), episodes.offsets)
+
+    def with_states(self, features: Floats, offsets: Ints) -> Floats:
+        if self.recurrence is None:
+            return features
+        return np.hstack([features, self.recurrence.states(offsets, self.recurrence.inputs.standard(features))])
 
     def retraited(self, memory: Floats, traits: Floats) -> Floats:
         """One episode's memory, once for each row of `[rows, traits]`."""
@@ -130,7 +156,7 @@ class ScoringPolicy(FittedPolicy):
 
     def pooled_scores(self, memory: Floats) -> Floats:
         """Those of a task that does not depart from the others."""
-        features = memory[:, : len(self.history)]
+        features = memory[:, : self.width]
         return sum((scorer.scores(features) for scorer in self.scorers[1:]), self.scorers[0].scores(features)) / len(
             self.scorers
         )
@@ -153,18 +179,22 @@ class ScoringPolicy(FittedPolicy):
 
     def trimmed(self) -> "ScoringPolicy":
         """Without the features that nothing reads."""
-        readers = [*self.scorers, *(each for each in (self.habits, self.departures) if each)]
+        readers = [*self.scorers, *(each for each in (self.habits, self.departures, self.recurrence) if each)]
         used = np.unique(np.concatenate([reader.used for reader in readers])).astype(np.int64)
-        places = used.searchsorted(np.arange(len(self.history)))
+        used, count = used[used < len(self.history)], len(self.history)
+        places = np.append(used.searchsorted(np.arange(count)), len(used) + np.arange(self.width - count))
         return replace(
             self,
+            recurrence=self.recurrence and self.recurrence.renumbered(places),
             history=self.history.keeping(used),
             scorers=tuple(scorer.renumbered(places) for scorer in self.scorers),
             habits=self.habits and self.habits.renumbered(places),
             departures=self.departures and self.departures.renumbered(places),
         )
 
-    def _taking_in(self, held: Floats, readings: np.ndarray, actions: Ints, steps: Floats) -> Floats:
-        traits = np.broadcast_to(self.traits[-1], (len(steps), self.traits.shape[1]))
+    def _taking_in(self, held: Floats, state: Floats, readings: np.ndarray, actions: Ints, steps: Floats) -> Floats:
+        traits = np.broadcast_to(self.traits[-1], (len(steps), self.traits.shape[-1]))
         held = self.history.advance(held, np.column_stack([readings, actions, steps, traits]))
-        return np.column_stack([held.reshape(len(steps), -1), steps])
+        if self.recurrence:
+            state = self.recurrence.advance(state, self.recurrence.inputs.standard(held[:, 0]))
+        return np.column_stack([held[:, 0], state, held[:, 1], steps])

@@ -14,10 +14,11 @@ from kinrl.policies.departures import Population
 
 @dataclass(frozen=True)
 class Trait:
-    """A task `feature` that the user gave, the task's own `mean` of a signal, or an `effect` of an action on it."""
+    """A task `feature` that the user gave, the task's own `mean` of a signal, an `effect` of an action on it, or a part
+    of its `vector` in the simulator."""
 
     name: str
-    kind: Literal["feature", "mean", "effect"]
+    kind: Literal["feature", "mean", "effect", "vector"]
     column: str | None = None
     """The task feature's column."""
     label: str | None = None

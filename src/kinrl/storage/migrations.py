@@ -25,7 +25,8 @@ _ADDED: dict[int, dict[str, Fields]] = {
         "Codebook": {"levers": [], "combinations": [], "limits": []},
         "Facts": {"shares": None},
         "Findings": {"guards": []},
-        "Result": {"succession": None},
+        "Result": {"succession": None, "simulator": None},
+        "ScoringPolicy": {"recurrence": None},
         "Settings": {"capacity": {"dict": {}}, "discount_per": None},
     },
 }

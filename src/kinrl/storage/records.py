@@ -18,11 +18,14 @@ from kinrl.policies.mixtures import Ensemble, Swapped, Thinned
 from kinrl.policies.model import Model
 from kinrl.policies.partition import Partition
 from kinrl.policies.profiles import Feature, Lookup, Profiles
+from kinrl.policies.recurrent import Recurrence
 from kinrl.policies.scoring import AtStep, ScoringPolicy
 from kinrl.policies.smooth import Basis, Smooth
 from kinrl.policies.tasks import GroupPolicy, Score, TaskPolicies
 from kinrl.policies.traits import RandomEffects, TaskTraits, Trait
 from kinrl.settings import Settings
+from kinrl.simulator.columns import Columns, Label, Number
+from kinrl.simulator.world import Simulator
 from kinrl.storage.archive import Record
 
 _INPUTS = (
@@ -57,8 +60,9 @@ _SCORING = (
     Record(
         "ScoringPolicy",
         ScoringPolicy,
-        "history scorers traits action_count default_action unit habits is_tree departures prices",
+        "history scorers traits action_count default_action unit habits is_tree departures prices recurrence",
     ),
+    Record("Recurrence", Recurrence, "inputs entry loop feed decay"),
     Record("History", History, "features columns"),
     Record("HistoryFeature", HistoryFeature, "name input code summary rate restart fill numbers"),
     Record("Forest", Forest, "roots splits thresholds children values"),
@@ -88,6 +92,15 @@ _SHARING = (
     Record("Feature", Feature, "column log_chances"),
 )
 
+_SIMULATOR = (
+    Record(
+        "Simulator", Simulator, "history recurrence weights columns factors traits habits whitener default_action steps"
+    ),
+    Record("SimulatedColumns", Columns, "numbers labels gaps unrelated"),
+    Record("SimulatedNumber", Number, "place usual slope level scale values rounded spelled"),
+    Record("SimulatedLabel", Label, "place codes"),
+)
+
 _VALUES = (
     Record("Findings", Evaluation, "value by_group rivals effects constant latest targeting guards"),
     Record("GuardTest", GuardTest, "column sign limit margin logger policy passed frontier"),
@@ -114,12 +127,13 @@ RECORDS = (
     Record(
         "Result",
         Result,
-        "codebook roles task_names facts settings trained selection identity succession",
+        "codebook roles task_names facts settings trained selection identity succession simulator",
         findings="evaluation",
     ),
     *_INPUTS,
     *_POLICIES,
     *_SCORING,
     *_SHARING,
+    *_SIMULATOR,
     *_VALUES,
 )

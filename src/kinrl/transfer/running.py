@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.errors import InputError, import_extra
+from kinrl.errors import InputError
 from kinrl.logs.names import Names
 from kinrl.transfer.agent import Learner
 from kinrl.transfer.model import require_size
@@ -86,8 +86,9 @@ def _run_gymnasium(learner: Learner, env: "Env", steps: int, seed: int) -> Run:
 
 
 def _elements(space: "Space", what: str) -> list[tuple[int, ...]]:
-    spaces = import_extra("gymnasium.spaces", "gymnasium")
-    parts: list[Any] = list(space) if isinstance(space, spaces.Tuple | spaces.MultiDiscrete) else [space]
+    from gymnasium import spaces
+
+    parts: list[Any] = list(space) if isinstance(space, spaces.Tuple | spaces.MultiDiscrete) else [space]  # type: ignore[arg-type]
     if not all(isinstance(part, spaces.Discrete) for part in parts):
         raise InputError(f"The {what} must be Discrete, or a Tuple or MultiDiscrete, not {space}. Wrap them so.")
     ranges = [range(int(part.start), int(part.start + part.n)) for part in parts]

@@ -146,7 +146,8 @@ class _View:
 
 
 def _action_numbers(space: "Space") -> range:
-    spaces = import_extra("gymnasium.spaces", "gymnasium")
+    from gymnasium import spaces
+
     if not isinstance(space, spaces.Discrete) or space.n > MAX_ACTIONS:
         raise InputError(f"The actions must be Discrete, and at most {MAX_ACTIONS}, not {space}. Wrap them so.")
     return range(int(space.start), int(space.start + space.n))
@@ -183,10 +184,11 @@ def _cells(
     space: Any, value: Any, path: tuple[str, ...] = ("observation",)
 ) -> Iterator[tuple[tuple[str, ...], bool, Any]]:
     """Flatten one observation, a batch of them, or None, into each column's path of keys, kind and values."""
-    spaces = import_extra("gymnasium.spaces", "gymnasium")
+    from gymnasium import spaces
+
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key in space.keys() if isinstance(space, spaces.Dict) else range(len(space)):
-            yield from _cells(space[key], None if value is None else value[key], (*path, str(key)))
+            yield from _cells(space[key], None if value is None else value[key], (*path, str(key)))  # type: ignore[index]
     elif isinstance(space, spaces.Discrete | spaces.Text):
         yield path, True, np.asarray(value)
     elif isinstance(space, spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete):

@@ -1,19 +1,15 @@
 """A model as a Gymnasium environment. Importing this module registers `kinrl/Pomdp-v0`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import gymnasium
 import numpy as np
 
-from kinrl.errors import InputError, import_extra
+from kinrl.errors import InputError
 from kinrl.files import PathLike
 from kinrl.kernels.simulation import step_world
 from kinrl.worlds.model import Pomdp
 from kinrl.worlds.reading import read_pomdp
-
-if TYPE_CHECKING:
-    import gymnasium
-else:
-    gymnasium = import_extra("gymnasium", "gymnasium")
 
 ENVIRONMENT_ID = "kinrl/Pomdp-v0"
 

@@ -5,6 +5,7 @@ from kinrl.evaluation.estimators.importance import DoublyRobust, Importance, Sel
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.model import ModelBased
 from kinrl.evaluation.estimators.protocol import Estimator
+from kinrl.evaluation.estimators.simulated import Simulated
 
 ESTIMATORS: list[Estimator] = [
     Importance(),
@@ -13,4 +14,5 @@ ESTIMATORS: list[Estimator] = [
     FittedQEvaluation(),
     Marginalized(),
     ModelBased(),
+    Simulated(),
 ]

@@ -10,7 +10,6 @@ from kinrl.evaluation.estimators.protocol import Basis, by_parts
 from kinrl.evaluation.folds import Part
 from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay, Replay
-from kinrl.logs.episodes import Episodes
 from kinrl.logs.splits import LONGEST_PIECE
 from kinrl.models.chain import EmissionLayout, ModelData
 from kinrl.models.rewards import standardized
@@ -50,7 +49,7 @@ class _World:
     """A model of the kind and size that the group's own was, which answers in the log's units."""
 
     def __init__(self, part: Part) -> None:
-        self.logged, self.seed = _held_out(part), part.seed
+        self.logged, self.seed = part.held_episodes, part.seed
         self.model: Model | Tabular
         episodes, self.unit = standardized(self.logged)
         self.level = float(np.mean(self.logged.rewards - self.unit * episodes.rewards))
@@ -69,13 +68,3 @@ class _World:
             runs = runs_for(logged.rows, min(len(discounts), 50), _RUN_STEPS)
             value = returns(model, policy, rng.choice(firsts, runs), discounts, rng).mean()
         return float(self.unit * value + self.level * discounts.sum())
-
-
-def _held_out(part: Part) -> Episodes:
-    """Each run of held-out rows as an episode."""
-    episodes, rows = part.log.episodes, np.flatnonzero(part.held)
-    begins = np.flatnonzero((episodes.steps[rows] == 0) | (np.diff(rows, prepend=-2) > 1))
-    lengths = np.diff(begins, append=len(rows))
-    return episodes.of_rows(
-        rows, lengths, episodes.per_row(episodes.tasks)[rows[begins]], episodes.endings[rows[begins + lengths - 1]]
-    )

@@ -9,13 +9,14 @@ from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay, Replay
 from kinrl.kernels.pool import parallel_map
 
-Basis = Literal["weights", "model"]
+Basis = Literal["weights", "model", "simulator"]
 
 
 class Estimator(Protocol):
     name: str
     basis: Basis | None
-    """A value rests on those of `weights` or, where weights degenerate, of `model`. One with None is only shown."""
+    """A value rests on those of `weights` or, where weights degenerate, of `model`, checked by one of `simulator`.
+    One with None is only shown."""
 
     def scores(self, replay: Replay) -> Scores | None:
         """None where it does not apply."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints
 from kinrl.caching import lazy
+from kinrl.learners.shape import STAGES
 from kinrl.learners.transitions import FeatureRows, relevance_of
 from kinrl.logs.episodes import DECAY, Episodes
 from kinrl.models import screening
@@ -22,8 +23,6 @@ _BOOTSTRAPS = 15
 """Over a longer horizon, targets follow the logged rewards for some steps (Peng's Q(lambda)), so that errors of
 approximation are compounded only about this often."""
 _RETUNED = (5, 20)
-STAGES = 3
-"""With at most this many steps, each has a regression of its own, as in Q-learning for treatment regimes."""
 
 
 @dataclass(frozen=True, eq=False)

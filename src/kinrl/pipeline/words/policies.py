@@ -29,6 +29,7 @@ LEARNERS = {
     "doubly-robust": "doubly robust policy learning",
     "cloned": "behaviour cloning of current practice, without its exploring",
     "hidden-state": "planning in a hidden-state model",
+    "simulator": "practice in a simulator of the log",
     "paper": "the controller learner of Li, Liao and Carin",
 }
 _METHODS = LEARNERS | {

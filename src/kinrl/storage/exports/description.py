@@ -21,8 +21,9 @@ from kinrl.policies.forests import Forest
 from kinrl.policies.mixtures import Ensemble, Swapped, Thinned
 from kinrl.policies.profiles import MAX_LAG, Lookup, Profiles
 from kinrl.policies.protocol import FittedPolicy
+from kinrl.policies.recurrent import Recurrence
 from kinrl.policies.scoring import AtStep, Scorer, ScoringPolicy
-from kinrl.policies.smooth import Smooth
+from kinrl.policies.smooth import Basis, Smooth
 from kinrl.storage.exports.essentials import Essentials, trees_of
 
 Json = dict[str, Any]
@@ -138,6 +139,7 @@ def policy_json(policy: FittedPolicy, scorers: Distinct) -> Json:
         "departures": policy.departures and _departures(policy.departures),
         "prices": (np.zeros(policy.action_count) if policy.prices is None else policy.prices).tolist(),
         "traits": policy.traits[-1].tolist(),
+        "recurrence": policy.recurrence and _recurrence(policy.recurrence),
     }
 
 
@@ -188,14 +190,27 @@ def _scorer(scorer: Scorer) -> Json:
         return {"kind": "forest", "trees": parts_of(scorer)}
     assert isinstance(scorer, Smooth)
     basis = scorer.basis
-    scaling = basis.features, basis.lows, basis.highs, basis.centres, basis.scales
     return {
         "kind": "smooth",
-        "inputs": [*zip(*(each.tolist() for each in scaling), strict=True)],
+        "inputs": _inputs(basis),
         "places": [np.flatnonzero(direction).tolist() for direction in basis.directions.T],
         "directions": [_single(direction[direction != 0]) for direction in basis.directions.T],
         "offsets": _single(basis.offsets),
         "weights": _single(scorer.weights.T),
+    }
+
+
+def _inputs(basis: Basis) -> list[tuple[Any, ...]]:
+    scaling = basis.features, basis.lows, basis.highs, basis.centres, basis.scales
+    return [*zip(*(each.tolist() for each in scaling), strict=True)]
+
+
+def _recurrence(recurrence: Recurrence) -> Json:
+    return {
+        "inputs": _inputs(recurrence.inputs),
+        "entry": _single(recurrence.entry.T),
+        "loop": _single(recurrence.loop.T),
+        "linear": _single(np.vstack([recurrence.decay, recurrence.feed]).T),
     }
 
 

@@ -367,6 +367,7 @@ class Scoring {
     this.data = data;
     this.scorers = data.scorers.map((place) => scorerOf(FIT.scorers[place]));
     this.tried = data.tried && scorerOf(data.tried);
+    this.recurrence = data.recurrence && recurrence(data.recurrence);
   }
 
   advance(memory, { readings, move, step, traits }) {
@@ -391,6 +392,7 @@ class Scoring {
       values.push(value);
       helds.push(held);
     });
+    if (this.recurrence) values.push(...this.recurrence(memory?.[0].slice(values.length), values));
     return [values, helds];
   }
 
@@ -427,6 +429,27 @@ function read({ input, numbers }, inputs) {
   return numbers.length ? (numbers[inputs[input]] ?? null) : inputs[input];
 }
 
+const standardOf = (inputs, features) =>
+  inputs.map(([place, low, high, centre, scale]) =>
+    single((Math.min(Math.max(features[place], low), high) - centre) / scale),
+  );
+
+/** A gated recurrent unit and a linear memory. Their state follows the features, and starts at zero. */
+function recurrence(data) {
+  const [entry, loop, linear] = singles([data.entry, data.loop, data.linear]);
+  const count = loop.length / 3;
+  return (state = Array(count + linear.length).fill(0), features) => {
+    const standard = standardOf(data.inputs, features);
+    const [drive, fed] = [times(entry, [1, ...standard]), times(loop, state.slice(0, count))];
+    const gate = (place) => (1 + Math.tanh((drive[place] + fed[place]) / 2)) / 2;
+    const units = state.slice(0, count).map((unit, place) => {
+      const proposed = Math.tanh(drive[2 * count + place] + gate(count + place) * fed[2 * count + place]);
+      return unit + gate(place) * (proposed - unit);
+    });
+    return [...units, ...times(linear, [...state.slice(count), ...standard])].map((value) => single(value));
+  };
+}
+
 /** A tree is a number, or `[feature, threshold, tree for at most that, tree for more]`. */
 function forest({ trees }) {
   return (features) => {
@@ -443,9 +466,7 @@ function forest({ trees }) {
 function smooth(data) {
   const [directions, offsets, weights] = singles([data.directions, data.offsets, data.weights]);
   return (features) => {
-    const standard = data.inputs.map(([place, low, high, centre, scale]) =>
-      single((Math.min(Math.max(features[place], low), high) - centre) / scale),
-    );
+    const standard = standardOf(data.inputs, features);
     const sums = data.places.map((own, place) => single(dot(own.map((each) => standard[each]), directions[place])));
     const sigmoids = sums.map((total, place) => single(Math.tanh(single(total + offsets[place]))));
     return times(weights, [1, ...standard, ...sigmoids]);

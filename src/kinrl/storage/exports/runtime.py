@@ -377,6 +377,7 @@ class _Scoring:
     def __init__(self, data: Any) -> None:
         self.data, self.scorers = data, [_scorer_of(FIT.scorers[place]) for place in data.scorers]
         self.tried = data.tried and _scorer_of(data.tried)
+        self.recurrence = data.recurrence and _Recurrence(data.recurrence)
 
     def advance(self, memory: Any, seen: _Seen) -> Any:
         action = self.NO_ACTION if memory is None else _action_of(seen.move)
@@ -399,6 +400,8 @@ class _Scoring:
                 value = signal
             values.append(value)
             helds.append(held)
+        if self.recurrence:
+            values += self.recurrence.advance(memory and memory[0][len(values) :], values)
         return [values, helds]
 
     def pooled_scores(self, features: Vector) -> list[float]:
@@ -428,7 +431,32 @@ def _read(feature: Any, inputs: Sequence[Any]) -> Any:
     value = inputs[feature.input]
     if not feature.numbers:
         return value
-    return feature.numbers[value] if value < len(feature.numbers) else None
+    return feature.numbers[value] if 0 <= value < len(feature.numbers) else None
+
+
+def _standard(inputs: Any, features: Vector) -> list[float]:
+    return _single(
+        (min(max(features[place], low), high) - centre) / scale for place, low, high, centre, scale in inputs
+    )
+
+
+class _Recurrence:
+    """A gated recurrent unit and a linear memory. Their state follows the features, and starts at zero."""
+
+    def __init__(self, data: Any) -> None:
+        self.inputs, self.entry, self.loop, self.linear = (
+            data.inputs,
+            *map(_singles, (data.entry, data.loop, data.linear)),
+        )
+
+    def advance(self, state: Vector | None, features: Vector) -> list[float]:
+        count, standard = len(self.loop) // 3, _standard(self.inputs, features)
+        state = state or [0.0] * (count + len(self.linear))
+        drive, fed = _times(self.entry, [1.0, *standard]), _times(self.loop, state[:count])
+        gates = [(1 + math.tanh((one + other) / 2)) / 2 for one, other in zip(drive[: 2 * count], fed)]
+        parts = zip(state, gates, gates[count:], drive[2 * count :], fed[2 * count :])
+        units = [unit + update * (math.tanh(own + reset * old) - unit) for unit, update, reset, own, old in parts]
+        return _single([*units, *_times(self.linear, [*state[count:], *standard])])
 
 
 class _Forest:
@@ -455,9 +483,7 @@ class _Smooth:
         self.directions, self.offsets, self.weights = map(_singles, (data.directions, data.offsets, data.weights))
 
     def scores(self, features: Vector) -> Vector:
-        standard = _single(
-            [(min(max(features[place], low), high) - centre) / scale for place, low, high, centre, scale in self.inputs]
-        )
+        standard = _standard(self.inputs, features)
         sums = _single([_dot(map(standard.__getitem__, own), by) for own, by in zip(self.places, self.directions)])
         sigmoids = _single(map(math.tanh, _single([total + offset for total, offset in zip(sums, self.offsets)])))
         return _times(self.weights, [1.0, *standard, *sigmoids])

@@ -1,0 +1,65 @@
+"""Policy quality and coverage on worlds that others designed, beside boosted fitted Q, CQL and an earlier release.
+
+    python benchmarks/outside.py RESULTS.jsonl --seeds 1 2 3 [--release SRC] [--worlds NAME ...] [--methods NAME ...]
+
+Cells are shares of the gap from the logger to the best policy known, which is the best mean of any method here.
+"""
+
+import time
+
+import numeric_peers as peers
+import polars as pl
+from outside_worlds import TUNING, UNSEEN
+from players import player_of
+from runs import collected, print_shares
+
+import kinrl
+
+WORLDS, ROWS = TUNING | UNSEEN, 20_000
+FITTED_Q = [f"fitted Q, window {window}" for window in peers.WINDOWS]
+OWN = {"auto": {}, "release": {}, "12 leaves": {"leaves": 12}, "20 useless columns": {}}
+METHODS = ["logger", "auto", "12 leaves", "20 useless columns", *FITTED_Q, "CQL"]
+
+
+def measure(name, method, seed, first_seed):
+    world = WORLDS[name](seed, 20 * (method == "20 useless columns"))
+    if method == "logger":
+        return {"value": world.logger_value()}
+    if method in ("12 leaves", "20 useless columns") and not first_seed:
+        return None
+    frame, started = world.log(ROWS, seed), time.perf_counter()
+    if method in FITTED_Q:
+        return {"value": world.value(peers.fitted_q(world, frame, peers.WINDOWS[FITTED_Q.index(method)]))}
+    if method == "CQL":
+        return {"value": world.value(peers.cql(world, frame, seed))}
+    fitted = kinrl.fit(kinrl.read_log(frame, observation="x*"), world.discount, seed=seed, **OWN[method])
+    found = {"seconds": time.perf_counter() - started, "verdict": fitted.value.verdict}
+    found |= fitted.value.policy.to_json() | {"method chosen": fitted.summary["policies"][0]["method"]}
+    return found | {"value": world.value(player_of(world, fitted))}
+
+
+def table(runs):
+    method, value = pl.col("method"), pl.col("value")
+    runs = runs.with_columns(gain=value - value.filter(method == "logger").first().over("world", "seed"))
+    means = runs.group_by("world", "method", maintain_order=True).agg(pl.col("gain").mean())
+    best = means.filter(~method.is_in(["12 leaves", "20 useless columns"])).group_by("world").agg(gap=pl.max("gain"))
+    runs = runs.join(best, on="world", maintain_order="left").with_columns(share=pl.col("gain") / pl.col("gap"))
+    shares = runs.pivot("method", index="world", values="share", aggregate_function="mean")
+    shares = shares.with_columns(pl.max_horizontal("^fitted Q.*$").alias("fitted Q"))
+    print_shares(shares.select("world", *(each for each in ("auto", "release", "fitted Q", "CQL") if each in shares)))
+    firsts = runs.filter(pl.col("seed") == runs["seed"][0]).pivot("method", index="world", values="share")
+    print_shares(firsts.select("world", *(each for each in METHODS[1:4] if each in firsts)))
+    for (name,), own in runs.filter(method.is_in(["auto", "release"])).group_by("method", maintain_order=True):
+        bounded, gaining = own.drop_nulls("low"), own.filter(pl.col("share") >= 0.5)
+        print(
+            f"{name}: {bounded.filter(value.is_between('low', 'high')).height} of {bounded.height} intervals cover, "
+            f"{own.height - bounded.height} logs have none; {(gaining['verdict'] == 'better').sum()} of "
+            f"{gaining.height} that close half the gap are 'better', and "
+            f"{own.filter(pl.col('gain') <= 0, verdict='better').height} wrongly; {own['seconds'].mean():.0f} s a fit"
+        )
+
+
+if __name__ == "__main__":
+    found = collected(__doc__, WORLDS, METHODS, measure)
+    for part in found.with_columns(unseen=pl.col("world").is_in([*UNSEEN])).partition_by("unseen"):
+        table(part)

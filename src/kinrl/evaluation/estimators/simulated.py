@@ -1,0 +1,47 @@
+"""Running the policy in a simulator of the held-out episodes, which owes nothing to the rows that it learnt from.
+
+The simulator is first checked on the logger, whose value is known. Its error there may or may not carry over to the
+policy, so half is taken off the estimate, and most of it counts as doubt.
+"""
+
+import numpy as np
+
+from kinrl.arrays import means_by, numbered
+from kinrl.evaluation.estimators.protocol import Basis, by_parts
+from kinrl.evaluation.inference import LEAST_CLUSTERS, Scores
+from kinrl.evaluation.replay import PartReplay, Replay
+
+NAME = "simulator"
+_CARRIED, _DOUBTED, _BLURRED = 0.5, 0.8, 0.15
+"""The last is the share of a gain by which one fold's simulator is typically out, though right on the logger."""
+
+
+class Simulated:
+    name = NAME
+    basis: Basis | None = "simulator"
+
+    def scores(self, replay: Replay) -> Scores | None:
+        if not replay.logged or any(each.simulated is None for each in replay.parts):
+            return None
+        logged = {each.part: each for each in replay.logged}
+        return by_parts(replay, NAME, lambda each: _scores(each, logged[each.part]))
+
+
+def _scores(replay: PartReplay, logged: PartReplay) -> Scores:
+    """Runs have no logged unit of their own, so their error is spread over the units as noise."""
+    part, question, own, usual = replay.part, replay.part.question, replay.simulated, logged.simulated
+    assert own and usual
+    episodes, sizes, tasks = part.held_episodes, part.sizes, question.units.tasks[part.sampled]
+    earned = np.average(
+        question.returns[question.owners[part.sampled]], weights=sizes * question.units.episode_weights[part.sampled]
+    )
+    miss, gain = usual.returns.mean() - earned, own.returns.mean() - usual.returns.mean()
+    error = np.linalg.norm([own.spread / len(episodes) ** 0.5, _DOUBTED * miss, _BLURRED * gain])
+
+    count = len(question.log.task_names)
+    by_task = np.pad(means_by(own.tasks, own.returns - own.returns.mean()), (0, count))[tasks]
+    whole = question.owners if len(question.log.episodes) >= LEAST_CLUSTERS else np.arange(len(question.owners))
+    clusters = numbered((whole if question.units.clusters is None else question.units.clusters)[part.sampled])
+    noise = np.random.default_rng(part.seed).choice([-1.0, 1.0], clusters.max() + 1)[clusters]
+    noise *= error * sizes.sum() / np.linalg.norm(np.bincount(clusters, sizes))
+    return Scores((by_task + noise) * sizes, sizes, np.ones(len(sizes))).moved_to(own.returns.mean() - _CARRIED * miss)

@@ -1,0 +1,66 @@
+"""Distilling a tree on the states that the tree itself reaches in a simulator (Ross, Gordon and Bagnell, 2011)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kinrl.arrays import Floats
+from kinrl.features.choosing import history_of
+from kinrl.features.history import HistoryFeature
+from kinrl.learners.distilling import Distiller
+from kinrl.logs.log import Log
+from kinrl.policies.mixtures import core_of
+from kinrl.policies.scoring import ScoringPolicy
+from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.simulator.playing import played
+from kinrl.simulator.world import Simulator, Starts
+
+_ROUNDS, _ROWS, _RUNS, _LONGEST = 5, 3000, 160, 100
+_MOST_REGRET = 5.0
+"""The teacher's scores are logits, which say little of how bad an action is once it is unlikely."""
+
+
+def tree_in(
+    simulator: Simulator,
+    discounts: Floats,
+    policies: TaskPolicies,
+    log: Log,
+    sizes: list[int],
+    slack: float,
+    rng: np.random.Generator,
+) -> tuple[ScoringPolicy, float]:
+    """The smallest tree that loses at most `slack` a decision there, or else the best; and what it loses."""
+    teacher, episodes = core_of(policies.pool.policy), log.episodes
+    assert isinstance(teacher, ScoringPolicy) and policies.traits
+    traits = [HistoryFeature(each.name, place) for place, each in enumerate(policies.traits.traits)]
+    columns = {each.input for each in teacher.history.features if each.input < teacher.history.columns}
+    history = history_of(episodes.sample(20_000, rng), log.codebook, traits, columns=columns)
+    pupil = replace(teacher, history=history, habits=None, prices=None, recurrence=None, is_tree=True)
+    starts, seed, discounts = Starts.of(episodes, _RUNS, rng), rng.integers(2**32), discounts[:_LONGEST]
+    features, regrets = [], []
+
+    def tried(policy: ScoringPolicy) -> float:
+        own = TaskPolicies.shared(policies.tasks, GroupPolicy(policy, ""))
+        found = played(simulator, log.codebook, own, starts, len(discounts), np.random.default_rng(seed))
+        met = found.episodes
+        chances = discounts[met.steps] * met.available + 1e-12
+        rows = rng.choice(met.rows, _ROWS, p=chances / chances.sum())
+        scores = teacher.preferences(teacher.memories(met)[rows])
+        best = np.where(met.open_choices[rows], scores, -np.inf).max(axis=1, keepdims=True)
+        features.append(pupil.memories(met)[rows])
+        regrets.append((best - scores).clip(0, _MOST_REGRET))
+        return float(found.returns(discounts).mean() / discounts.sum())
+
+    def grown(wanted: list[int]) -> list[ScoringPolicy]:
+        distiller = Distiller(np.vstack(features), np.vstack(regrets), np.ones(_ROWS * len(features)))
+        return [replace(pupil, scorers=(forest,)).trimmed() for forest, _ in distiller.trees(wanted)]
+
+    full, values = tried(teacher), {}
+    for _ in range(_ROUNDS):
+        *smaller, tree = grown(sizes)
+        values[tree] = tried(tree)
+        if full - values[tree] <= slack:
+            values = next(({each: own} for each in smaller if full - (own := tried(each)) <= slack), values)
+            break
+    tree = max(values, key=values.__getitem__)
+    return tree, max(full - values[tree], 0)

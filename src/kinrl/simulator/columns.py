@@ -1,0 +1,179 @@
+"""How a simulator treats each column: what it is asked to predict of it, and how a prediction becomes a reading."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinrl.arrays import Floats, Ints
+from kinrl.features.choosing import MOST_LABELS, spelled_numbers
+from kinrl.logs.codebook import Codebook
+from kinrl.logs.episodes import Episodes
+
+_MOST_VALUES, _FEW_LABELS, _MANY_LABELS = 1000, 4, 20
+_OVERSHOOT = 0.25
+"""Of a column's usual change. A prediction at a real limit, such as an empty shelf, may pass it by this much."""
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    """Predicted as a departure from its own regression on the last value seen."""
+
+    place: int
+    usual: float
+    slope: float
+    level: float
+    scale: float
+    values: Floats
+    """The logged values, to which a prediction is rounded; or, if they are many, their least and greatest."""
+    rounded: bool
+    spelled: Floats | None = None
+    """For labels that are amounts: the number of each code."""
+
+    @classmethod
+    def of(cls, place: int, before: Floats, after: Floats, seen: Floats, spelled: Floats | None = None) -> "Number":
+        before, after = before[np.isfinite(after)], after[np.isfinite(after)]
+        usual, level = float(before.mean()), float(after.mean())
+        slope = float((before - usual) @ (after - level) / (np.square(before - usual).sum() or 1))
+        values, counts = np.unique(seen[np.isfinite(seen)], return_counts=True)
+        scale = max(float(np.std(after - slope * (before - usual))), 1e-9 * float(np.ptp(values)), 1e-300)
+        rounded = bool(len(values) <= _MOST_VALUES or counts.max() > 0.05 * counts.sum())
+        places = np.append(np.linspace(0, len(values) - 1, _MOST_VALUES).round().astype(int), counts.argmax())
+        return cls(
+            place, usual, slope, level, scale, values[np.unique(places) if rounded else [0, -1]], rounded, spelled
+        )
+
+    def expected(self, before: Floats) -> Floats:
+        return self.level + self.slope * (before - self.usual)
+
+    def value(self, before: Floats, departures: Floats) -> Floats:
+        found = self.expected(before) + self.scale * departures
+        if not self.rounded:
+            return found.clip(*self.values)
+        return self.values[((self.values[1:] + self.values[:-1]) / 2).searchsorted(found)]
+
+    def reading(self, values: Floats) -> Floats:
+        if self.spelled is None:
+            return values
+        order, missing = np.argsort(self.spelled), np.flatnonzero(np.isnan(self.spelled))[-1]
+        return np.where(np.isnan(values), missing, order[self.spelled[order].searchsorted(values)]).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    place: int
+    codes: Ints
+    """The commonest."""
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    numbers: tuple[Number, ...]
+    """The first is the reward."""
+    labels: tuple[Label, ...]
+    gaps: tuple[int, ...]
+    """The columns of numbers that are sometimes missing."""
+    unrelated: Ints
+    """Those that tell nothing, and are drawn from logged rows. All others stay as they were at an episode's start."""
+
+    @classmethod
+    def of(cls, episodes: Episodes, modelled: Collection[int], amounts: Mapping[int, Floats]) -> "Columns":
+        values, rows = _decoded(episodes.readings(), amounts), episodes.followed
+        last, numbers = _last_seen(episodes, values), [Number.of(-1, 0 * episodes.rewards, *[episodes.rewards] * 2)]
+        changing = [
+            at for at, own in enumerate(values.T) if not np.array_equal(own[rows], own[rows + 1], equal_nan=True)
+        ]
+        labels, gaps = [], []
+        for place in (each for each in changing if each in modelled):
+            after = values[rows + 1, place]
+            if place not in episodes.numbers and place not in amounts:
+                counts = np.bincount(after.astype(int))
+                common = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_LABELS)]
+                labels.append(Label(place, common))
+            elif np.isfinite(after).any():
+                numbers.append(Number.of(place, last[rows, place], after, values[:, place], amounts.get(place)))
+                gaps += [place] * bool(np.isnan(after).any())
+        unrelated = np.array([each for each in changing if each not in modelled], int)
+        return cls(tuple(numbers), tuple(labels), tuple(gaps), unrelated)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many outcomes the end has, each gap, and each column of labels."""
+        return (2, *[2] * len(self.gaps), *(len(each.codes) for each in self.labels))
+
+    def targets(self, episodes: Episodes) -> tuple[Floats, Floats]:
+        """`[rows, numbers]` of departures, NaN where unknown; and `[rows, outcomes]`, 1 for those that came next."""
+        values, goes_on = self._values(episodes.readings()), np.zeros((episodes.rows, 1), bool)
+        goes_on[episodes.followed] = True
+        last = np.column_stack([_last_seen(episodes, values), np.zeros(episodes.rows)])
+        after = np.column_stack([np.where(goes_on, np.roll(values, -1, axis=0), np.nan), episodes.rewards])
+        departures = [(after[:, each.place] - each.expected(last[:, each.place])) / each.scale for each in self.numbers]
+        outcomes = [
+            episodes.endings[:, None] == [False, True],
+            *((np.isnan(after[:, [place]]) == [False, True]) & goes_on for place in self.gaps),
+            *(after[:, [each.place]] == each.codes for each in self.labels),
+        ]
+        return np.column_stack(departures).astype(np.float32), np.hstack(outcomes).astype(np.float32)
+
+    def readings(self, last: Floats, departures: Floats, outcomes: list[Ints], logged: Floats) -> Floats:
+        """The next row's, from the last seen, a draw of each number, gap and label, and a logged row."""
+        found, gaps = last.copy(), dict(zip(self.gaps, outcomes, strict=False))
+        for number, own in zip(self.numbers[1:], departures.T[1:], strict=True):
+            values = number.value(last[:, number.place], own)
+            found[:, number.place] = number.reading(np.where(gaps.get(number.place, 0), np.nan, values))
+        for label, drawn in zip(self.labels, outcomes[len(self.gaps) :], strict=True):
+            found[:, label.place] = label.codes[drawn]
+        found[:, self.unrelated] = logged[:, self.unrelated]
+        return found
+
+    def strayed(self, last: Floats, centres: Floats) -> Floats:
+        excess = np.zeros(len(last))
+        for number, own in zip(self.numbers[1:], centres.T[1:], strict=True):
+            found = number.expected(last[:, number.place]) + number.scale * own
+            beyond = np.maximum(number.values[0] - found, found - number.values[-1])
+            np.maximum(excess, beyond / number.scale - _OVERSHOOT, out=excess)
+        return excess.clip(max=1)
+
+    def seen(self, last: Floats | None, readings: Floats) -> Floats:
+        """The last value seen of each, a row at a time."""
+        found = self._values(readings)
+        for number in self.numbers[1:]:
+            missing = np.isnan(found[:, number.place])
+            found[missing, number.place] = number.usual if last is None else last[missing, number.place]
+        return found
+
+    def _values(self, readings: Floats) -> Floats:
+        return _decoded(readings, {each.place: each.spelled for each in self.numbers if each.spelled is not None})
+
+
+def amounts_in(episodes: Episodes, codebook: Codebook) -> dict[int, Floats]:
+    """The columns whose labels are many whole numbers, or several that move by small steps; and each code's number."""
+    found, rows = {}, episodes.followed
+    for place, column in enumerate(codebook.columns):
+        spelled = np.array(spelled_numbers(column), float)
+        if np.isfinite(spelled).sum() > _FEW_LABELS and len(rows):
+            values = spelled[episodes.observations[:, place]]
+            steps, spread = (
+                np.nan_to_num(values[rows + 1] - values[rows]),
+                np.nan_to_num(values - np.nanmedian(spelled)),
+            )
+            if len(column.labels) > _MANY_LABELS or steps.var() < spread.var():
+                found[place] = spelled
+    return found
+
+
+def _decoded(readings: Floats, amounts: Mapping[int, Floats]) -> Floats:
+    values = readings.copy()
+    for place, spelled in amounts.items():
+        values[:, place] = spelled.take(readings[:, place].astype(int), mode="clip")
+    return values
+
+
+def _last_seen(episodes: Episodes, values: Floats) -> Floats:
+    """`[rows, columns]`, with the column's mean until an episode has shown a value."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    rows = np.where(missing & (episodes.steps > 0)[:, None], 0, np.arange(episodes.rows)[:, None])
+    found = np.take_along_axis(values, np.maximum.accumulate(rows), axis=0)
+    return np.where(np.isnan(found), np.nansum(values, axis=0) / np.maximum((~missing).sum(axis=0), 1), found)

@@ -1,0 +1,159 @@
+"""Training a policy in a simulator, by proximal policy optimisation (Schulman and others, 2017).
+
+Rewards are lowered where the members disagree (Yu and others, 2020), where a run would leave the logged range, and
+where its memory is unlike any logged.
+Runs are in NumPy, and only the updates in JAX.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from kinrl.arrays import Floats, draw
+from kinrl.policies.smooth import Basis, Smooth
+from kinrl.simulator.compiling import compiled
+from kinrl.simulator.network import Weights
+from kinrl.simulator.world import Outcome, Runs, Simulator, Starts
+
+RUNS, _STEPS, _ROUNDS, _BATCHES, _PASSES = 256, 16, 60, 4, 3
+_WIDTH, _RATE, _TRACE, _CLIP, _ENTROPY = 64, 0.01, 0.95, 0.3, 0.05
+_DOUBT, _STRAYING, _NOVELTY = 0.2, 3.0, 0.3
+"""What each costs, in standard deviations of the reward."""
+_DIRECT = 0.3
+"""Slows the weights that skip the hidden layer."""
+_CLOSED = -1e4
+
+
+@dataclass(frozen=True)
+class Aim:
+    discount: float
+    staged: bool
+    """Nothing counts after the longest logged episode's last step."""
+    ending: bool
+    """Episodes end by themselves, so the level of the rewards matters."""
+
+
+def cautious(outcome: Outcome, simulator: Simulator) -> Floats:
+    return outcome.rewards - simulator.columns.numbers[0].scale * (
+        _DOUBT * outcome.doubt + _STRAYING * outcome.strayed + _NOVELTY * outcome.novelty
+    )
+
+
+def trained_actor(
+    simulator: Simulator, starts: Starts, aim: Aim, rng: np.random.Generator, effort: float = 1.0
+) -> tuple[Smooth, float]:
+    """Scores of the simulator's features and state, and about how much reward a unit of them is worth."""
+    first = rng.integers(len(starts.tasks), size=RUNS)
+    runs, reward = (
+        Runs(simulator, Starts(starts.readings[first], starts.tasks[first]), rng),
+        simulator.columns.numbers[0],
+    )
+    weights = _initial(runs.memory.shape[1], simulator.action_count, rng)
+    moments, rounds = _OPTIMISER.init(weights), round(_ROUNDS * effort)
+    horizon, level = min(1 / (1 - aim.discount), simulator.steps), 0.0 if aim.ending else reward.level
+    unit = max(reward.scale, abs(reward.level) * aim.ending) * horizon**0.75
+    longest = min(simulator.steps, round(3 * horizon))
+    # The first runs are cut short at different times, so that every batch has early steps and late ones.
+    left, worths = rng.integers(1, longest + 1, RUNS), []
+    for done in range(rounds):
+        own, steps = jax.device_get(weights), []
+        for _ in range(_STEPS):
+            memory, closed, free, left = runs.memory, _closed(runs), runs.available, left - 1
+            logits = _layers(own, "actor", memory, np) + closed
+            logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+            actions, final = draw(np.exp(logs), rng), aim.staged & (runs.steps == simulator.steps - 1)
+            outcome = runs.step(actions, restart=(left == 0) | final, pool=starts)
+            ended, logged = outcome.ended | final, logs[np.arange(RUNS), actions]
+            ahead = (
+                (cautious(outcome, simulator) - level) / unit,
+                aim.discount * outcome.onward * ~ended,
+                (left > 0) | ended,
+            )
+            steps.append((memory, closed, actions, logged, logged - (np.exp(logs) * logs).sum(axis=1), free, *ahead))
+            left[runs.steps == 0] = longest
+        memory, closed, actions, logged, leads, free, *rest = map(np.array, zip(*steps, strict=True))
+        values = _layers(own, "critic", np.concatenate([*memory, runs.memory]), np).reshape(_STEPS + 1, RUNS)
+        advantages = _advantages(values, *rest)
+        worths.append([(advantages * leads * free).sum(), (leads * leads * free).sum()])
+        scaled = (advantages - advantages.mean()) * free / (advantages.std() + 1e-12)
+        rows = {"memory": memory, "closed": closed, "actions": actions, "logged": logged}
+        rows |= {"returns": advantages + values[:-1], "advantages": scaled}
+        rows = {name: each.reshape(-1, *each.shape[2:]).astype(np.float32) for name, each in rows.items()}
+        batches = np.concatenate([rng.permutation(RUNS * _STEPS).reshape(_BATCHES, -1) for _ in range(_PASSES)])
+        rate = np.float32(_RATE * min(1, 2.05 - 2 * done / rounds))
+        weights, moments = _updates(weights, moments, rows, batches.astype(np.int32), rate)
+    above, below = np.sum(worths[-rounds // 3 :], axis=0)
+    return _scorer(simulator, jax.device_get(weights)), float(unit * max(above / (below or 1), 1e-6))
+
+
+def _advantages(values: Floats, rewards: Floats, onward: Floats, known: np.ndarray) -> Floats:
+    """Generalised advantage estimates. A run that was cut short has no `known` sequel."""
+    found = np.zeros(values.shape)
+    for step in reversed(range(len(rewards))):
+        ahead = values[step + 1] + _TRACE * found[step + 1]
+        found[step] = (rewards[step] + onward[step] * ahead - values[step]) * known[step]
+    return found[:-1]
+
+
+def _closed(runs: Runs) -> Floats:
+    """What the logger never tried is taken only if nothing else is open."""
+    habits, closed = runs.simulator.habits, np.zeros((RUNS, runs.simulator.action_count), np.float32)
+    if not habits.values.all():
+        closed += _CLOSED * (habits.scores(runs.features) == 0)
+    return closed if runs.allowed is None else closed + 2 * _CLOSED * ~runs.allowed
+
+
+def _initial(inputs: int, actions: int, rng: np.random.Generator) -> Weights:
+    weights = {}
+    for name, outputs in (("actor", actions), ("critic", 1)):
+        weights[f"{name} directions"] = rng.normal(size=(inputs, _WIDTH)) / inputs**0.5
+        weights[f"{name} offsets"] = 0.3 * rng.normal(size=_WIDTH)
+        weights[name] = np.zeros((1 + inputs + _WIDTH, outputs))
+    return {name: each.astype(np.float32) for name, each in weights.items()}
+
+
+def _layers(weights: Weights, name: str, memory: Any, arrays: Any) -> Any:
+    own, linear = weights[name], 1 + memory.shape[1]
+    curved = arrays.tanh(memory @ weights[f"{name} directions"] + weights[f"{name} offsets"])
+    return own[0] + _DIRECT * (memory @ own[1:linear]) + curved @ own[linear:]
+
+
+def _scorer(simulator: Simulator, weights: Weights) -> Smooth:
+    inputs, state = simulator.recurrence.inputs, np.zeros(len(simulator.recurrence))
+    basis = Basis(
+        np.append(inputs.features, len(simulator.history) + np.arange(len(state))),
+        np.append(inputs.lows, state - 1e3),
+        np.append(inputs.highs, state + 1e3),
+        np.append(inputs.centres, state),
+        np.append(inputs.scales, state + 1),
+        weights["actor directions"],
+        weights["actor offsets"],
+    )
+    scores = weights["actor"].copy()
+    scores[1 : 1 + len(basis.features)] *= _DIRECT
+    return Smooth(basis, scores)
+
+
+def _loss(weights: Weights, batch: dict[str, Any]) -> Any:
+    logs = jax.nn.log_softmax(_layers(weights, "actor", batch["memory"], jnp) + batch["closed"])
+    ratios = jnp.exp((logs * (batch["actions"][:, None] == jnp.arange(logs.shape[1]))).sum(1) - batch["logged"])
+    gains = jnp.minimum(ratios * batch["advantages"], ratios.clip(1 - _CLIP, 1 + _CLIP) * batch["advantages"])
+    errors = jnp.square(_layers(weights, "critic", batch["memory"], jnp)[:, 0] - batch["returns"])
+    return (errors - gains + _ENTROPY * (jnp.exp(logs) * logs).sum(1)).mean()
+
+
+_OPTIMISER = optax.scale_by_adam(b1=0.8, b2=0.99)
+
+
+@compiled
+def _updates(weights: Weights, moments: Any, rows: dict[str, Any], batches: Any, rate: Any) -> Any:
+    def update(both: Any, chosen: Any) -> Any:
+        gradients = jax.grad(_loss)(both[0], {name: each[chosen] for name, each in rows.items()})
+        steps, moments = _OPTIMISER.update(gradients, both[1])
+        return (jax.tree.map(lambda own, step: own - rate * step, both[0], steps), moments), None
+
+    return jax.lax.scan(update, (weights, moments), batches)[0]

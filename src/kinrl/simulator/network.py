@@ -1,0 +1,55 @@
+"""What each member of the ensemble predicts from the memory and a move. It runs in NumPy and in JAX alike."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MEMBERS, COMPONENTS = 2, 3
+_LEAST_SPREAD = 0.05
+"""Of a component, against that of the column's changes. A value that recurs exactly would otherwise take over."""
+
+Weights = dict[str, Any]
+
+
+class Forecast(NamedTuple):
+    """Each begins `[members, rows]`."""
+
+    means: Any
+    """`[2]`: of the reward, and of the log of what the time to the next row adds to the discount."""
+    shares: Any
+    """`[components]`: logits."""
+    centres: Any
+    """`[components, numbers]`."""
+    spreads: Any
+    logits: Any
+    """`[components, outcomes]`: for the end, and then for each label of each column of labels."""
+
+
+def hidden(weights: Weights, memory: Any, moves: Any, arrays: Any = np) -> Any:
+    """`moves` are rows of factors. They scale the first layer as well as shift it, since effects multiply."""
+    first = memory @ weights["first"] + weights["first bias"]
+    shift, scale = arrays.split(moves @ weights["move"], 2, axis=-1)
+    first = _swish(first * (1 + scale) + shift, arrays)
+    return first + _swish(first @ weights["second"] + weights["second bias"], arrays)
+
+
+def means_of(weights: Weights, last: Any) -> Any:
+    return last @ weights["means"] + weights["means bias"]
+
+
+def forecast(weights: Weights, last: Any, numbers: int, arrays: Any = np) -> Forecast:
+    out = last @ weights["out"] + weights["out bias"]
+    out = out.reshape(*out.shape[:-1], COMPONENTS, -1)
+    shares, centres, spreads, logits = arrays.split(out, [1, 1 + numbers, 1 + 2 * numbers], axis=-1)
+    spreads = _LEAST_SPREAD + arrays.exp(arrays.minimum(spreads, 3))
+    return Forecast(means_of(weights, last), shares[..., 0], centres, spreads, logits)
+
+
+def open_logits(weights: Weights, memory: Any, arrays: Any = np) -> Any:
+    """Whether there is a choice, and whether each action is open."""
+    return _swish(memory @ weights["open"] + weights["open bias"], arrays) @ weights["opened"] + weights["opened bias"]
+
+
+def _swish(values: Any, arrays: Any) -> Any:
+    half = values / 2
+    return half + half * arrays.tanh(half)

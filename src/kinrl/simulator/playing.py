@@ -1,0 +1,118 @@
+"""Running any policy, or the logger, in a simulator."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kinrl.arrays import Bools, Floats, Ints, draw, normalized
+from kinrl.logs.codebook import Codebook
+from kinrl.logs.episodes import Episodes, offsets_of
+from kinrl.policies.protocol import FittedPolicy
+from kinrl.policies.tasks import TaskPolicies
+from kinrl.simulator.world import Runs, Simulator, Starts
+
+
+@dataclass(frozen=True, eq=False)
+class Played:
+    episodes: Episodes
+    """With the rewards as drawn, and the policy's propensities."""
+    expected: Floats
+    """`[rows]`: the rewards without their noise."""
+    decay: Floats
+    """`[rows]`: what uneven gaps multiply the discount by."""
+    novelty: Floats
+
+    def returns(self, discounts: Floats, rewards: Floats | None = None) -> Floats:
+        """`[episodes]`, of the expected rewards unless others are given."""
+        rewards = self.expected if rewards is None else rewards
+        return self.episodes.per_episode(rewards * self.decay * discounts[self.episodes.steps])
+
+
+def played(
+    simulator: Simulator,
+    codebook: Codebook,
+    policies: TaskPolicies | None,
+    starts: Starts,
+    steps: int,
+    rng: np.random.Generator,
+) -> Played:
+    """None stands for the logger. Policies that are given the same `rng` meet the same luck."""
+    runs, count, rows = Runs(simulator, starts, rng), len(starts.tasks), []
+    player = policies and _Player(policies, starts.tasks)
+    alive, decay = np.ones(count, bool), np.ones(count)
+    for _ in range(steps):
+        readings, available, allowed = runs.readings, runs.available, open_actions(runs, codebook)
+        codes = codes_of(readings, codebook)
+        chances = player.chances(readings, codes, allowed) if player else _habits(runs, allowed)
+        actions = np.where(available, draw(chances, rng), simulator.default_action)
+        propensities = np.where(available, chances[np.arange(count), actions], 1)
+        outcome = runs.step(actions)
+        opened = np.ones(chances.shape, bool) if allowed is None else allowed
+        rows.append((alive, readings, codes, actions, propensities, available, opened, decay, *outcome))
+        if player:
+            player.moves = np.where(available, actions, simulator.action_count)
+        alive, decay = alive & ~outcome.ended, decay * outcome.onward
+        if not alive.any():
+            break
+    kept, *others = (np.stack(each, axis=1) for each in zip(*rows, strict=True))
+    readings, codes, actions, propensities, available, opened, decay, expected, drawn, *_, novelty = (
+        each[kept] for each in others
+    )
+    episodes = Episodes(
+        offsets_of(kept.sum(axis=1)),
+        starts.tasks.astype(np.int32),
+        ~alive,
+        codes,
+        actions.astype(np.int16),
+        drawn,
+        propensities.astype(float),
+        available,
+        codebook.code_counts,
+        simulator.action_count,
+        simulator.default_action,
+        numbers={place: readings[:, place] for place, each in enumerate(codebook.columns) if each.edges is not None},
+        allowed=None if opened.all() else opened,
+    )
+    return Played(episodes, expected, decay, novelty)
+
+
+def open_actions(runs: Runs, codebook: Codebook) -> Bools | None:
+    """Hard limits hold exactly, where the simulator has only learnt them."""
+    if not codebook.limits:
+        return runs.allowed
+    permitted = codebook.permitted(runs.readings)
+    both = permitted & (True if runs.allowed is None else runs.allowed)
+    return np.where(both.any(axis=1, keepdims=True), both, permitted | ~permitted.any(axis=1, keepdims=True))
+
+
+def codes_of(readings: Floats, codebook: Codebook) -> Ints:
+    codes = np.empty(readings.shape, np.int16)
+    for place, column in enumerate(codebook.columns):
+        codes[:, place] = readings[:, place] if column.edges is None else column.encode_numbers(readings[:, place])
+    return codes
+
+
+def _habits(runs: Runs, allowed: Bools | None) -> Floats:
+    return normalized((runs.simulator.habits.scores(runs.features) + 1e-9) * (True if allowed is None else allowed))
+
+
+class _Player:
+    def __init__(self, policies: TaskPolicies, tasks: Ints) -> None:
+        groups, users = policies.groups_of(tasks), dict[FittedPolicy, Bools]()
+        for group in np.unique(groups):
+            policy = policies.choice(group).policy
+            users[policy] = users.get(policy, False) | (groups == group)
+        self.parts = [(policy.for_tasks(tasks[rows]), rows) for policy, rows in users.items()]
+        self.memories: dict[int, np.ndarray] = {}
+        self.moves: Ints | None = None
+
+    def chances(self, readings: Floats, codes: Ints, allowed: Bools | None) -> Floats:
+        found = []
+        for place, (policy, rows) in enumerate(self.parts):
+            seen = (readings if policy.reads_numbers else codes)[rows]
+            first = self.moves is None
+            memory = policy.begin(seen) if first else policy.advance(self.memories[place], self.moves[rows], seen)  # type: ignore[index]
+            self.memories[place] = memory
+            found.append(policy.chances(memory, None if allowed is None else allowed[rows]))
+        order = np.concatenate([np.flatnonzero(rows) for _, rows in self.parts])
+        return np.concatenate(found)[np.argsort(order)]

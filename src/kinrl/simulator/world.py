@@ -1,0 +1,151 @@
+"""A learnt simulator as plain arrays, and runs of it."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from kinrl.arrays import Bools, Floats, Ints
+from kinrl.features.history import NO_ACTION, History
+from kinrl.logs.episodes import Episodes
+from kinrl.policies.forests import Forest
+from kinrl.policies.recurrent import Recurrence
+from kinrl.simulator import network
+from kinrl.simulator.columns import Columns
+
+VECTOR = 4
+"""How many numbers each task has of its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    """It holds no logged row, so runs are given the `Starts` of a log."""
+
+    history: History
+    """The last features are the task's vector."""
+    recurrence: Recurrence
+    weights: dict[str, Floats]
+    """Of `network`, each with the member first."""
+    columns: Columns
+    factors: Floats
+    """`[moves, factors]`."""
+    traits: Floats
+    """`[tasks + 1, traits]`. A new task's vector is zero, and the memory has learnt to make up for that."""
+    habits: Forest
+    """The logger's probabilities, from the features."""
+    whitener: Floats
+    """`[1 + memory, memory]`: an affine map that puts 99% of logged rows' memories in the unit ball."""
+    default_action: int
+    steps: int
+    """Of the longest logged episode."""
+
+    @property
+    def action_count(self) -> int:
+        return len(self.factors) - 1
+
+    def shifted(self, level: float) -> "Simulator":
+        """With this added to every reward."""
+        reward, *others = self.columns.numbers
+        reward = replace(reward, level=reward.level + level, values=reward.values + level)
+        return replace(self, columns=replace(self.columns, numbers=(reward, *others)))
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    readings: Floats
+    tasks: Ints
+
+    @classmethod
+    def of(cls, episodes: Episodes, count: int, rng: np.random.Generator) -> "Starts":
+        """A systematic sample of first rows, so that each has its share."""
+        totals = episodes.episode_weights.cumsum()
+        chosen = totals.searchsorted((np.arange(count) + rng.random()) * totals[-1] / count).clip(max=len(totals) - 1)
+        return cls(np.ascontiguousarray(episodes.readings(episodes.firsts[chosen])), episodes.tasks[chosen])
+
+
+class Outcome(NamedTuple):
+    """`[runs]` each."""
+
+    rewards: Floats
+    """As expected. `drawn` has their noise."""
+    drawn: Floats
+    ended: Bools
+    onward: Floats
+    """What the time to the next row multiplies the discount by."""
+    doubt: Floats
+    """The spread of the members' predictions, in standard units."""
+    strayed: Floats
+    """From 0 to 1: how far the next row was expected to lie outside all that was logged. It is put at the edge."""
+    novelty: Floats
+    """The log of how far out the memory was, by its squared Mahalanobis distance; or 0 among the logged ones."""
+
+
+class Runs:
+    """Episodes in lock step, one from each start. Each keeps to one member of the ensemble."""
+
+    def __init__(self, simulator: Simulator, starts: Starts, rng: np.random.Generator) -> None:
+        self.simulator, self.starts, self.rng, count = simulator, starts, rng, len(starts.tasks)
+        self.members = (np.arange(count) + rng.integers(network.MEMBERS)) % network.MEMBERS
+        self.readings, self.tasks, self.steps = starts.readings, starts.tasks.copy(), np.zeros(count, int)
+        self._last = simulator.columns.seen(None, self.readings)
+        self._held = simulator.history.begin(count)
+        self._state: Floats = np.zeros((count, len(simulator.recurrence)), np.float32)
+        self._take_in(np.full(count, NO_ACTION))
+
+    def step(self, actions: Ints, *, restart: Bools | None = None, pool: Starts | None = None) -> Outcome:
+        """With `restart`, those runs and any that end begin again. Logged rows come from the `pool`, or the starts."""
+        simulator, rng, columns, count = self.simulator, self.rng, self.simulator.columns, len(actions)
+        moves, pool = np.where(self.available, actions, simulator.action_count), pool or self.starts
+        last = network.hidden(simulator.weights, self.memory, simulator.factors[moves])
+        ahead, own = network.forecast(simulator.weights, last, len(columns.numbers)), (self.members, np.arange(count))
+        chosen = (*own, (ahead.shares[own] + rng.gumbel(size=ahead.shares.shape[1:])).argmax(axis=1))
+        centres, logits = ahead.centres[chosen], ahead.logits[chosen]
+        departures = centres + ahead.spreads[chosen] * rng.standard_normal(centres.shape, np.float32)
+        noisy = np.split(logits + rng.gumbel(size=logits.shape), np.cumsum(columns.sizes)[:-1], axis=1)
+        ended, *outcomes = (each.argmax(axis=1) for each in noisy)
+        reward, (means, onward) = columns.numbers[0], ahead.means[own].T.astype(float)
+        outcome = Outcome(
+            (reward.level + reward.scale * means).clip(reward.values[0], reward.values[-1]),
+            reward.value(np.zeros(count), departures[:, 0]),
+            ended == 1,
+            np.exp(onward),
+            _doubt(ahead),
+            columns.strayed(self._last, centres) * (ended == 0),
+            np.log(np.square(simulator.whitener[0] + self.memory @ simulator.whitener[1:]).sum(axis=1).clip(min=1)),
+        )
+
+        logged = rng.integers(len(pool.tasks), size=count)
+        self.readings = columns.readings(self._last, departures, outcomes, pool.readings[logged])
+        self._last, self.steps = columns.seen(self._last, self.readings), self.steps + 1
+        actions = np.where(self.available, actions, simulator.default_action)
+        if restart is not None and len(again := np.flatnonzero(restart | outcome.ended)):
+            self.readings[again], self.tasks[again] = pool.readings[logged[again]], pool.tasks[logged[again]]
+            self._last[again], self._held[again] = columns.seen(None, self.readings[again]), simulator.history.begin(1)
+            self._state[again], self.steps[again], actions[again] = 0, 0, NO_ACTION
+        self._take_in(actions)
+        return outcome
+
+    def _take_in(self, actions: Ints) -> None:
+        simulator, count = self.simulator, len(actions)
+        traits = simulator.traits[np.minimum(self.tasks, len(simulator.traits) - 1)]
+        self._held = simulator.history.advance(
+            self._held, np.column_stack([self.readings, actions, self.steps, traits])
+        )
+        self.features = self._held[:, 0]
+        standard = simulator.recurrence.inputs.standard(self.features)
+        self._state = simulator.recurrence.advance(self._state, standard)
+        self.memory = np.hstack([standard, self._state])
+        self.available: Bools = np.ones(count, bool)
+        self.allowed: Bools | None = None
+        if "open" in simulator.weights:
+            chances = expit(network.open_logits(simulator.weights, self.memory).mean(axis=0))
+            opened = self.rng.random(chances.shape) < chances
+            opened[np.arange(count), 1 + chances[:, 1:].argmax(axis=1)] = True
+            self.available, self.allowed = opened[:, 0], opened[:, 1:]
+
+
+def _doubt(ahead: network.Forecast) -> Floats:
+    shares = np.exp(ahead.shares - ahead.shares.max(axis=2, keepdims=True))
+    centres = np.einsum("mrk,mrkn->mrn", shares / shares.sum(axis=2, keepdims=True), ahead.centres[..., 1:])
+    return np.sqrt(ahead.means[..., 0].var(axis=0) + centres.var(axis=0).sum(axis=1) / max(centres.shape[2], 1))
