@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from kinrl.cli.main import run
 from kinrl.kernels import pool, processes
+from kinrl.learners import shape
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,6 +22,14 @@ def one_core_by_default():
     with pytest.MonkeyPatch.context() as patch:
         for module in (pool, processes):
             patch.setattr(module, "usable_cores", lambda: 1)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def simulator_only_on_request():
+    """It takes some seconds a fold. The tests of it name the method, or put the threshold back."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shape, "LEAST_SIMULATED_ROWS", float("inf"))
         yield
 
 

@@ -17,6 +17,7 @@ LAYERS = [
     {"learners"},
     {"sharing"},
     {"evaluation"},
+    {"simulator"},
     {"models"},
     {"worlds"},
     {"policies"},

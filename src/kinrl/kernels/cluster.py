@@ -81,7 +81,7 @@ def dispatch(
     if here or (cluster is None and not plain):
         return parallel_map(collect, jobs)
     if cluster is None:
-        return shared_out(jobs, finished, branching=True)
+        return shared_out(jobs, finished)
     return [collect(future.result) for future in [cluster.submit(job) for job in jobs]]
 
 

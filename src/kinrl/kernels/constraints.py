@@ -7,7 +7,7 @@ the number or the index of the probability to push.
 import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints
-from kinrl.kernels.jit import allocating_kernel, helper
+from kinrl.kernels.jit import helper, kernel
 
 PROBABILITY, NUMBER, NEGATE, ABS, SQRT, LOG, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MIN, MAX = range(13)
 STACK_SIZE = 256
@@ -47,7 +47,7 @@ def _value(steps: Floats, first: int, last: int, point: Floats, stack: Floats) -
     return top
 
 
-@allocating_kernel
+@kernel
 def evaluate(steps: Floats, starts: Ints, points: Floats, values: Floats) -> None:
     """Write each expression's value at each of `[points, probabilities]` into `[points, expressions]`."""
     stack = np.empty(STACK_SIZE)
@@ -57,7 +57,7 @@ def evaluate(steps: Floats, starts: Ints, points: Floats, values: Floats) -> Non
             values[index, which] = _value(steps, starts[which], starts[which + 1], point, stack)
 
 
-@allocating_kernel
+@kernel
 def slice_sweep(
     points: Floats,
     counts: Floats,

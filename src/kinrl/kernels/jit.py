@@ -4,7 +4,9 @@ A first run waits for the compiler, whose time goes more on Numba's bookkeeping 
 leaves making arrays to its caller, and what only kernels call is a `helper`.
 """
 
+import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -13,34 +15,30 @@ from typing import Any, TypeVar, cast
 from numba import njit
 from numba.extending import register_jitable
 
-from kinrl.kernels.compilers import HelperCompiler, KernelCompiler
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     # Not `fastmath=True`, which would also assume that NaN and infinity never occur.
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
-    "no_cfunc_wrapper": True,
 }
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first call, release the GIL, and cache the machine code wherever a folder is writable.
-
-    It is plain loops: it can neither make nor return an array or a list.
-    """
-    return _cached(function, _nrt=False, pipeline_class=KernelCompiler)
-
-
-def allocating_kernel(function: Function) -> Function:
-    """A kernel that may make arrays or take a `Generator`. It counts references, and takes longer to compile."""
-    return _cached(function)
+    """Compile on first call, release the GIL, and cache the machine code wherever a folder is writable."""
+    # Numba files machine code under this name, and by itself notices changes only in the kernel's own file.
+    function.__qualname__ += f"_{_sources_digest()}"
+    try:
+        compiled = njit(nogil=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+    _drop_cut_files(compiled.stats.cache_path)
+    return cast(Function, compiled)
 
 
 def helper(function: Function, **options: Any) -> Function:
-    """For kernels to call. It makes no arrays, and is compiled once, whatever constants they pass it."""
-    return register_jitable(_nrt=False, pipeline_class=HelperCompiler, **_OPTIONS, **options)(function)
+    """For kernels to call. It is compiled once, whatever constants they pass it."""
+    return register_jitable(**_OPTIONS, **options)(function)
 
 
 def inlined(function: Function) -> Function:
@@ -48,13 +46,16 @@ def inlined(function: Function) -> Function:
     return helper(function, forceinline=True)
 
 
-def _cached(function: Function, **options: Any) -> Function:
-    # Numba files machine code under this name, and by itself notices changes only in the kernel's own file.
-    function.__qualname__ += f"_{_sources_digest()}"
-    try:
-        return cast(Function, njit(nogil=True, cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:
-        return cast(Function, njit(nogil=True, **_OPTIONS, **options)(function))
+@cache
+def _drop_cut_files(folder: str) -> None:
+    """A full disk or a power cut leaves files on which Numba would fail at every later run."""
+    for path in Path(folder).glob(f"*{_sources_digest()}*.nb[ic]"):
+        with suppress(OSError):
+            with path.open("rb") as file:
+                file.seek(max(path.stat().st_size - 1, 0))
+                whole = file.read() == pickle.STOP
+            if not whole:
+                path.unlink()
 
 
 @cache

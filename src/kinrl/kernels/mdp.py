@@ -3,12 +3,12 @@
 import numpy as np
 
 from kinrl.arrays import Floats, Ints
-from kinrl.kernels.jit import allocating_kernel, helper
+from kinrl.kernels.jit import helper, kernel
 
 _MOST_IMPROVEMENTS = 1000
 
 
-@allocating_kernel
+@kernel
 def iterate_policies(models: Floats, reward: Floats, carry: Floats, policy: Ints, values: Floats) -> None:
     """Write each model's optimal action values into `values`, `[models, states, actions]`.
 

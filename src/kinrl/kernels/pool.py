@@ -130,4 +130,4 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
 
 def usable_cores() -> int:
     """Those that this process may use, which in a container or a batch job are fewer than the machine's."""
-    return int(import_module("joblib").cpu_count())
+    return int(import_module("loky").cpu_count())

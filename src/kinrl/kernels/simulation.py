@@ -3,7 +3,7 @@
 import numpy as np
 
 from kinrl.arrays import Floats, Ints
-from kinrl.kernels.jit import allocating_kernel, helper
+from kinrl.kernels.jit import helper, kernel
 
 Index = int | np.int64
 Rows = tuple[Ints, Ints, Floats]
@@ -22,7 +22,7 @@ def draw_entry(rows: Rows, row: Index, uniform: float) -> Index:
     return last - 1 if uniform < 1e-9 and last > first else -1
 
 
-@allocating_kernel
+@kernel
 def step_world(
     rows: Ints, state_count: int, transition: Rows, observation: Rows,
     reward: Floats, observed_reward: Rows, uniforms: Floats,

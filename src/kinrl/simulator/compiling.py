@@ -6,6 +6,8 @@ from typing import Any
 
 # Each process that helps with a fit would otherwise claim three quarters of a GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Handing each small update to another thread costs a fifth of its time.
+os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
 
 import jax
 
