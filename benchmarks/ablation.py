@@ -16,15 +16,18 @@ import numpy as np
 import polars as pl
 from calibration import measure
 from calibration_worlds import SETTINGS
-from joblib import Parallel, delayed
+from loky import get_reusable_executor
+
+from kinrl.evaluation.inference import Clusters
+from kinrl.learners.fitted_q.learner import FittedQ
+from kinrl.learners.hidden_state.selection import Ranking, Recipe
 
 WHOLE = "whole"
 _SELECTION = "kinrl.learners.hidden_state.selection"
+_error, _suits = Clusters.error, FittedQ.suits
 
 
 def _first_plan(self, pool=None):
-    from kinrl.learners.hidden_state.selection import Ranking, Recipe
-
     plan = Recipe("model", 1.0) if self.shared.skilled and not self.tabular else self.plan
     return Ranking(plan, {plan: 0.0}, True)
 
@@ -38,35 +41,24 @@ def _nothing(*_, **__):
 
 
 def _plain_error(self, influences, robust=None):
+    return _error(self, influences)[0], max(len(self) - 1, 1)
 
-    return _plain_error.own(self, influences)[0], max(len(self) - 1, 1)
+
+def _at_random(codes, targets, *_):
+    return np.random.default_rng(len(codes)).random(codes.shape[1]), targets
 
 
-from kinrl.evaluation.inference import Clusters
+def _standing_in(self, shape, settings):
+    return _suits(self, shape, settings) or shape.steered is False or (shape.labels == 1 and shape.tasks == 1)
 
-_plain_error.own = Clusters.error
-from kinrl.learners.fitted_q.learner import FittedQ
 
-_suits = FittedQ.suits
-_cands = FittedQ.candidates
-_ALSO_Q = {
-    "kinrl.learners.fitted_q.learner.FittedQ.suits": lambda self, shape, s: (
-        _suits(self, shape, s) or shape.steered is False or (shape.labels == 1 and not shape.tasks > 1)
-    )
-}
-
+_ALSO_Q = {"kinrl.learners.fitted_q.learner.FittedQ.suits": _standing_in}
 SWITCHES = {
     "inner selector": {f"{_SELECTION}.PolicySelection.rank": _first_plan},
     "table": {f"{_SELECTION}.is_tabular": _never, "kinrl.pipeline.judging.is_tabular": _never} | _ALSO_Q,
     "rule": {f"{_SELECTION}.PolicySelection.ruled": False} | _ALSO_Q,
-    "binned": {"kinrl.learners.hidden_state.learner.BinnedHiddenState.suits": _never},
     "precedent": {"kinrl.learners.hidden_state.training._Trainer.follow": _nothing},
-    "singles": {
-        "kinrl.learners.fitted_q.learner.FittedQ.candidates": lambda self, t: (
-            c for c in _cands(self, t) if c.name not in ("smooth", "boosted")
-        )
-    },
-    "screening": {"kinrl.models.screening._boosted": lambda codes, targets, *_: (np.ones(codes.shape[1]), targets)},
+    "screening": {"kinrl.models.screening._boosted": _at_random},
     "instability": {
         f"kinrl.evaluation.assessment.Assessment.{name}": _nothing for name in ("_instability", "_decision_instability")
     },
@@ -118,6 +110,7 @@ def main():
     parser.add_argument("--without", nargs="+", default=[], choices=SWITCHES, metavar="NAME")
     parser.add_argument("--only", nargs="+", default=[""], help="run the settings whose names have any of these words")
     parser.add_argument("--logs", type=int, default=6)
+    parser.add_argument("--jobs", type=int)
     parser.add_argument("--label", default=WHOLE)
     options = parser.parse_args()
     options.results.touch()
@@ -130,7 +123,7 @@ def main():
         for seed in range(options.logs)
     }
     jobs -= {(each["without"], each["setting"], each["seed"]) for each in runs}
-    for found in Parallel(-1, return_as="generator_unordered")(delayed(run)(*job) for job in sorted(jobs)):
+    for found in get_reusable_executor(options.jobs).map(run, *zip(*sorted(jobs), strict=True)):
         runs.append(found)
         with options.results.open("a") as file:
             print(json.dumps(found, default=np.generic.item), file=file)

@@ -229,6 +229,7 @@ def in_labels(world, seed, episodes, steps, expert=0.0, *, logged=True):
         log if logged else replace(log, episodes=replace(log.episodes, propensities=None)),
         lambda fitted: true_value(world, fitted, steps=fitted.value.horizon),
         worlds.simulate(world, logger, episodes=8000, steps=int(log.episodes.lengths.max()), seed=seed).value.estimate,
+        {"discount": world.discount},
     )
 
 
@@ -264,7 +265,7 @@ def families(seed):
     def truth(fitted):
         return np.mean([true_value(world, fitted, task, steps=steps, runs=1000) for task, world in tasks.items()])
 
-    return Case(log, truth, np.mean([each.value.estimate for each in runs]))
+    return Case(log, truth, np.mean([each.value.estimate for each in runs]), {"discount": layouts[0].discount})
 
 
 def faulty(make, seed, effect=0.0):

@@ -12,6 +12,7 @@ import pytest
 from export_fits import random_features, random_row
 from numpy.testing import assert_allclose
 
+from kinrl import InputError
 from kinrl.policies.agent import Agent
 
 # Each driver makes every call on a new agent, which knows only the state that the last one left as JSON.
@@ -99,21 +100,36 @@ def check_program(fitted, language, folder, steps=20):
     for run in runs:
         agent = fitted.agent(run["task"], run["seed"], features=run["features"])
         for name, arguments, options in run["calls"]:
-            expected, (answer, propensity) = getattr(agent, name)(*arguments, **options), next(answers)
+            answer, propensity = next(answers)
+            try:
+                expected = getattr(agent, name)(*arguments, **options)
+            except InputError as error:
+                assert ("limits" in str(error)) == ("limit" in answer["error"])
+                continue
             if name == "probabilities":
                 assert "error" not in answer, answer
                 found = {fitted.codebook.action_code(label): chance for label, chance in answer.items()}
                 assert_allclose([found[code] for code in range(len(found))], [*expected.values()], atol=1e-4)
             else:
                 assert answer == expected
-                taken |= {answer} if name == "act" and not options else set()
+                taken |= (
+                    {answer if isinstance(answer, str) else repr(answer)} if name == "act" and not options else set()
+                )
             assert propensity == pytest.approx(agent.propensity, abs=1e-4)
     return taken
 
 
 def query(engine, sql, table):
-    """The result of a query over a Polars frame as `log`, as a dict for each row."""
-    if engine == "duckdb":
+    """The result of a query over a Polars frame as `log`, as a dict for each row. PostgreSQL is named by its URL."""
+    if engine.startswith("postgresql"):
+        import psycopg
+
+        connection = psycopg.connect(engine)
+        kinds = {pl.Float64: "FLOAT8", pl.Int64: "INT8", pl.UInt32: "INT8", pl.Boolean: "BOOL"}
+        names = ['"' + name.replace('"', '""') + f'" {kinds.get(kind, "TEXT")}' for name, kind in table.schema.items()]
+        connection.execute(f"CREATE TEMPORARY TABLE log ({', '.join(names)})")
+        connection.cursor().executemany(f"INSERT INTO log VALUES ({', '.join(['%s'] * table.width)})", table.rows())
+    elif engine == "duckdb":
         connection = pytest.importorskip("duckdb", reason="DuckDB is not installed").connect(config={"threads": 1})
         connection.register("log", table)
     else:
@@ -140,7 +156,7 @@ def chances_in_sql(engine, sql, table, codebook):
     chances = np.zeros((len(table), count))
     for row in rows:
         action = codebook.action_code(row["next_action"])
-        assert row["next_action"] == codebook.action_value(action)
+        assert row["next_action"] == (codebook.actions[action] if codebook.levers else codebook.action_value(action))
         drawn = layered and row.get("free", True) not in (False, "false")
         chances[row["row id"]] = [row[f"chance_{each}"] if drawn else each == action for each in range(count)]
         assert chances[row["row id"], action] > 0

@@ -21,7 +21,10 @@ from kinrl.settings import Settings
 DISCOUNTS = 0.95 ** np.arange(4)
 
 pytestmark = [
-    pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda each: each.name),
+    # The simulator is too slow to learn for each case here, and has its own tests.
+    pytest.mark.parametrize(
+        "estimator", [each for each in ESTIMATORS if each.basis != "simulator"], ids=lambda each: each.name
+    ),
     pytest.mark.parametrize("kind", ["labels", "numbers"]),
 ]
 

@@ -63,3 +63,29 @@ def test_the_graph_of_a_tree_keeps_its_value_in_the_world(tmp_path):
 @pytest.mark.parametrize("folder", SAVED, ids=lambda folder: folder.name)
 def test_an_earlier_releases_fit_runs_as_a_program(folder, tmp_path):
     assert check_program(kinrl.load(folder), "python", tmp_path, steps=10)
+
+
+@pytest.fixture(scope="module", params=["limits", "levers", "caps"])
+def restricted(request):
+    rng, rows = np.random.default_rng(0), 900
+    x, dose, form = rng.normal(size=rows), rng.choice([0, 20, 40], rows), rng.choice(["pill", "patch"], rows)
+    frame = pl.DataFrame({"x": x, "dose": dose, "form": form, "reward": rng.normal(dose / 20 + x * (form == "pill"))})
+    options = {
+        "limits": {"action": "dose", "numeric": "dose", "forbid": "dose > 20 and x < 0.1"},
+        "levers": {"action": ["dose", "form"], "forbid": "form == pill and x > 1"},
+        "caps": {"action": "dose", "max_rate": {"40": 0.1, "20": 0.3}},
+    }[request.param]
+    return kinrl.fit(frame, observation="x", independent=True, explore=0.2, folds=0, **options)
+
+
+@pytest.mark.parametrize("language", ["python", "js"])
+def test_programs_keep_to_limits_levers_and_caps_as_the_agent_does(restricted, language, tmp_path):
+    assert len(check_program(restricted, language, tmp_path)) > 1
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_sql_keeps_to_limits_levers_and_caps_as_the_agent_does(restricted, engine, tmp_path):
+    restricted.export(tmp_path / "policy.sql")
+    table, expected = random_table(restricted, 100, np.random.default_rng(0))
+    found = chances_in_sql(engine, (tmp_path / "policy.sql").read_text(), table, restricted.codebook)
+    assert_allclose(found, expected, atol=1e-5)

@@ -11,7 +11,12 @@ from numpy.testing import assert_allclose
 from kinrl import InputError
 from kinrl.policies.deterministic import DeterministicController
 
-in_each_engine = pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+in_each_engine = pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgresql"], indirect=True)
+
+
+@pytest.fixture
+def engine(request):
+    return f"{request.getfixturevalue('postgres_server')}/postgres" if request.param == "postgresql" else request.param
 
 
 def sql_of(fitted, folder):

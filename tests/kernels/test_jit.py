@@ -19,11 +19,10 @@ KERNEL = (
 CALL = "from kinrl.kernels.outer import doubled; print(doubled(1), len(doubled.stats.cache_hits))"
 
 
-def test_cached_code_is_used_until_a_helper_in_another_file_changes(tmp_path):
+def test_cached_code_is_used_until_a_helper_changes_or_its_file_is_cut_short(tmp_path):
     package = tmp_path / "kinrl" / "kernels"
     package.mkdir(parents=True)
-    for name in ("jit.py", "compilers.py"):
-        shutil.copy(Path(jit.__file__).with_name(name), package)
+    shutil.copy(Path(jit.__file__), package)
     for path, text in {package.parent / "__init__.py": "", package / "outer.py": KERNEL}.items():
         path.write_text(text)
 
@@ -33,6 +32,11 @@ def test_cached_code_is_used_until_a_helper_in_another_file_changes(tmp_path):
         return subprocess.check_output([sys.executable, "-B", "-c", CALL], env=env, text=True).split()
 
     assert [result_and_hits(offset) for offset in (1, 1, 5)] == [["4", "0"], ["4", "1"], ["12", "0"]]
+
+    for suffix, kept in (("nbi", 0), ("nbc", 100)):
+        for path in (tmp_path / "cache").rglob(f"*.{suffix}"):
+            path.write_bytes(path.read_bytes()[:kept])
+        assert result_and_hits(5) == ["12", "0"]
 
 
 def test_a_failed_compilation_leaves_the_garbage_collector_on():

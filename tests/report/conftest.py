@@ -12,6 +12,7 @@ from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.mixtures import Ensemble, exploring
 from kinrl.policies.partition import Partition
+from kinrl.report.monitor_page import render_monitoring
 from kinrl.report.page import render
 from kinrl.worlds.demo import COACHING_ROLES, coaching_table
 
@@ -56,6 +57,25 @@ def clinic():
     return kinrl.fit(kinrl.read_log(frame, **roles, independent=True, minimize=True))
 
 
+def calls(seed, rows=4000, effect=1.0):
+    """A call pays, an e-mail pays less, and calling the new annoys them."""
+    rng = np.random.default_rng(seed)
+    tenure, offer = rng.uniform(0, 10, rows).round(1), rng.choice(["none", "email", "call"], rows)
+    spend = 10 + effect * ((offer == "call") * (1 + tenure / 3) + (offer == "email")) + rng.normal(size=rows)
+    complaint = rng.random(rows) < 0.03 + 0.4 * (offer == "call") * (tenure < 5)
+    return pl.DataFrame(
+        {"tenure": tenure, "action": offer, "reward": spend, "complaint": complaint, "propensity": 1 / 3}
+    )
+
+
+CALLS = {"observation": "tenure", "independent": True, "default_action": "none"}
+
+
+@pytest.fixture(scope="session")
+def guarded():
+    return kinrl.fit(calls(0), **CALLS, guard="complaint <= 0.12", forbid="action == call and tenure < 1", explore=0.1)
+
+
 def changed(fitted, log=None, **fields):
     return kinrl.Fitted(replace(fitted._result, **fields), (lambda: log) if log else fitted._read_log)
 
@@ -82,7 +102,7 @@ def with_many_groups(fitted):
 
 
 @pytest.fixture(scope="session")
-def gallery(awkward, coaching, clinic):
+def gallery(awkward, coaching, clinic, guarded):
     """A fit for every verdict and every kind of policy."""
     rng, model, alphabet = np.random.default_rng(0), awkward._result.trained.choices[0].model, Alphabet.of_column(4)
 
@@ -120,9 +140,20 @@ def gallery(awkward, coaching, clinic):
         "ensemble": with_policy(plain, Ensemble((stochastic, stochastic))),
         "beliefs": with_policy(plain, BeliefPolicy((model,), (rng.random((4, 3, model.states)),))),
         "many-groups": with_many_groups(awkward),
+        "guarded": guarded,
+        "capped": kinrl.fit(calls(1), **CALLS, cost={"call": 0.5}, max_rate={"call": 0.2}),
+        "keep": kinrl.fit(calls(2), **CALLS, guard="complaint <= 0.001"),
+        "simulated": changed(coaching, simulator=coaching._world().simulator),
     }
 
 
 @pytest.fixture(scope="session")
-def pages(gallery):
-    return {name: render(fitted._result, fitted._read_log()) for name, fitted in gallery.items()}
+def pages(gallery, guarded):
+    rng, later = np.random.default_rng(0), calls(3, 3000)
+    decided = guarded.predict(later.select("tenure"), seed=0)
+    soured = later.with_columns(
+        decided["action"], decided["propensity"], reward=rng.normal(10 - 2.0 * (decided["action"] != "none"))
+    )
+    return {name: render(fitted._result, fitted._read_log()) for name, fitted in gallery.items()} | {
+        "monitor": render_monitoring(kinrl.monitor(soured, guarded))
+    }

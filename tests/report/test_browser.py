@@ -51,6 +51,7 @@ NAMES = [
     *("deploy", "confounded", "unclear", "no-interval", "worse", "unvalued"),
     *("full-model", "constant", "personal-tree", "small-controller", "large-controller"),
     *("stochastic", "ensemble", "beliefs", "long-labels", "many-groups"),
+    *("guarded", "capped", "keep", "simulated", "monitor"),
 ]
 
 
@@ -101,6 +102,57 @@ def test_the_first_screen_has_the_advice_the_gain_and_each_groups_policy(show, n
     assert len({*phrases}) == len(phrases) == (1 if name == "deploy" else 2)
 
 
+@pytest.mark.parametrize(
+    ("name", "part", "words"),
+    [
+        ("keep", "h1", "Keep current practice."),
+        ("keep", ".advice", "keeps the guard on “complaint”"),
+        ("capped", "#limits", "“call” in at most 20% of decisions"),
+        ("capped", ".advice", "allow for the actions' own costs"),
+        ("capped", "#value", "The log's plain mean is 11.2 per decision"),
+        ("capped", "#targeting", "kinrl act FOLDER list.csv --budget 300"),
+        ("capped", "#top-cases", "Mean “tenure”"),
+        ("guarded", "#limits", "The guard that “complaint” averages at most 0.12 passes"),
+        ("guarded", "#limits", "action = call and tenure < 1"),
+        ("guarded", "#guards figure", "The dashed line is the limit"),
+        ("confounded", "#checks", "the strongest measured one, age,"),
+        ("confounded", "#policies", "A missing number counts as"),
+        ("personal-tree", "#advice", "288 fortnights of 24 users"),
+        ("personal-tree", "#advice", "only where it expects a gain"),
+        ("simulated", "#simulator", "current practice look like the logged"),
+        ("monitor", "h1", "Alarm"),
+    ],
+)
+def test_the_page_answers(show, name, part, words):
+    assert words in " ".join(show(name).locator(part).inner_text().split())
+
+
+@pytest.mark.parametrize("name", ["capped", "guarded", "confounded", "personal-tree"])
+def test_the_figures_are_those_of_the_summary(show, gallery, name):
+    tab, summary = show(name), gallery[name].summary
+
+    def check(rows, intervals):
+        for row, interval in zip(rows, intervals, strict=True):
+            figures = re.findall(
+                r"-?[\d,]+\.?\d*",
+                " ".join(row.locator("td.n").all_text_contents()).replace(row.locator("b").last.inner_text(), "", 1),
+            )
+            for text, number in zip([row.locator("b").last.inner_text(), *figures], interval.values(), strict=True):
+                assert float(text.replace(",", "")) == pytest.approx(
+                    number, abs=0.501 * 10 ** -len(text.partition(".")[2])
+                )
+
+    def rows_of(table):
+        return table.locator("tr:has(td.n)").all()
+
+    levels, gains = tab.locator("#value table").all()
+    check(rows_of(levels), [summary["value"]["policy"], summary["value"]["logger"]])
+    check(rows_of(gains)[:1], [summary["value"]["gain"]])
+    check(rows_of(tab.locator("#shares")), [each["gain"] for each in summary["targeting"]])
+    check(rows_of(tab.locator("#guards table"))[:1], [each["policy"] for each in summary["guards"]])
+    assert tab.locator(".balance tr:has(td)").count() == len(summary["value"]["balance"])
+
+
 def test_labels_appear_as_typed(show, awkward):
     tab, codebook = show("long-labels"), awkward.codebook
     labels = {*codebook.actions, *codebook.columns[0].labels, *awkward._result.task_names}
@@ -111,7 +163,7 @@ def test_labels_appear_as_typed(show, awkward):
 
 def test_a_folded_part_opens_on_a_click_and_always_prints(show):
     tab = show("small-controller")
-    example = tab.locator(".worked")
+    example = tab.locator(".worked").first
     assert not example.is_visible()
     tab.get_by_text("A worked example").click()
     assert example.is_visible()

@@ -1,8 +1,10 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
+import kinrl
 from kinrl.evaluation.effects import Breakdown, Line
 from kinrl.intervals import Interval
 from kinrl.logs.roles import Roles
@@ -13,9 +15,10 @@ from kinrl.pipeline.words.policies import Conduct, group_sentences, policy_phras
 from kinrl.pipeline.words.tasks import membership
 from kinrl.pipeline.words.trees import outline
 from kinrl.pipeline.words.value import per_decision_sentence, verdict_sentence
-from kinrl.pipeline.words.vocabulary import Vocabulary
+from kinrl.pipeline.words.vocabulary import Vocabulary, noun_of
 from kinrl.policies.forests import Forest
 from kinrl.policies.partition import Partition
+from kinrl.report.confounding import strongest_confounder
 
 
 @pytest.mark.parametrize(
@@ -97,3 +100,24 @@ def test_a_value_on_its_own_tells_a_cost_from_a_reward(clinic, coaching):
 def test_membership_does_not_depend_on_how_a_draw_numbers_its_groups():
     samples = np.array([[0, 0, 0, 1, 1], [1, 1, 1, 0, 0], [2, 2, 0, 0, 0], [0, 0, 3, 1, 1]])
     assert membership(Partition(np.array([0, 0, 0, 1, 1]), samples)).tolist() == [1, 1, 0.5, 1, 1]
+
+
+def test_a_columns_name_is_a_noun_only_where_its_plural_is_plain():
+    columns = ["patient_id", "VisitNo", "site", "id", "study.day.nogap", "class", "city", "größe", "<b>", None]
+    assert [*map(noun_of, columns)] == ["patient", "visit", "site", *[None] * 7]
+
+
+def test_the_strongest_confounder_has_the_partial_r2_of_plain_regressions():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, 3))
+    action = (x[:, 1] + 0.3 * x[:, 0] + rng.normal(size=900) > 0) * 1
+    reward = x @ [0.2, 0.7, 2] + action + rng.normal(size=900)
+    frame = pl.DataFrame(x, ["a", "b", "c"]).with_columns(action=action, reward=reward)
+
+    def share(target, *others):
+        designs = (np.column_stack([np.ones(900), columns, *others]) for columns in (x, x[:, [0, 2]]))
+        full, without = (np.linalg.lstsq(design, target)[1][0] for design in designs)
+        return pytest.approx(1 - full / without, rel=1e-4)
+
+    found = strongest_confounder(kinrl.read_log(frame, observation=["a", "b", "c"], independent=True))
+    assert found == ("b", share(action), share(reward, action))

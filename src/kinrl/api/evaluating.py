@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kinrl.api.fitted import Fitted
+from kinrl.api.fitted import Fitted, fitted_policy
 from kinrl.api.keywords import read_for, split_keywords, with_roles
 from kinrl.api.monitoring import monitored
-from kinrl.api.policies import fitted_policy, named_policy
+from kinrl.api.policies import named_policy
 from kinrl.arrays import Bools
 from kinrl.errors import InputError
 from kinrl.evaluation.value import Value

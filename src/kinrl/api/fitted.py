@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -19,6 +20,7 @@ from kinrl.logs.log import Log
 from kinrl.pipeline.agents import agent_of
 from kinrl.pipeline.results import Result
 from kinrl.pipeline.summary import summary_of
+from kinrl.pipeline.targets import is_rule
 from kinrl.pipeline.words.warnings import value_with_warnings
 from kinrl.policies.agent import Agent
 from kinrl.policies.controller import Controller
@@ -180,9 +182,10 @@ class Fitted:
         --------
         >>> fitted.simulate("always=flush").value
         """
-        from kinrl.api.simulating import simulation
+        from kinrl.api.simulating import LOGGER, simulation
 
-        return simulation(self._world(), policy, self._number(task), episodes, steps, seed)
+        other = None if policy in (None, LOGGER) else fitted_policy(policy)
+        return simulation(self._world(), other._result if other else policy, self._number(task), episodes, steps, seed)
 
     def similarity(self, tasks: Sequence[str] | None = None) -> Floats:
         """`[tasks, tasks]`: the posterior probability that two share a group. By default, in the log's order."""
@@ -452,6 +455,19 @@ def load(path: PathLike) -> Fitted:
     home = Path(path).absolute()
     result = folder.read_result(Path(path))
     return Fitted(result, partial(folder.read_saved_log, home, result), home)
+
+
+def fitted_policy(policy: Any) -> Fitted | None:
+    """None for a policy that is not a fit."""
+    if isinstance(policy, Fitted):
+        return policy
+    if callable(policy) or is_rule(policy):
+        return None
+    if not isinstance(policy, str | os.PathLike) or not Path(policy).exists():
+        raise InputError(
+            f"There is no policy {quoted(policy)}. Give a fit's folder, uniform, always=ACTION or column=COL."
+        )
+    return load(policy)
 
 
 def _itself(log: Log) -> Log:

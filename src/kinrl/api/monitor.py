@@ -9,10 +9,9 @@ import numpy as np
 from kinrl.api.act import VERSION
 from kinrl.api.deciding import PRACTICE_ARM
 from kinrl.api.evaluating import log_for, unseen_episodes
-from kinrl.api.fitted import Fitted
+from kinrl.api.fitted import Fitted, fitted_policy
 from kinrl.api.keywords import split_keywords
 from kinrl.api.monitoring import Changes, changes_in
-from kinrl.api.policies import fitted_policy
 from kinrl.arrays import Floats
 from kinrl.errors import InputError
 from kinrl.evaluation.folds import Question

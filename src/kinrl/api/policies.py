@@ -1,41 +1,21 @@
 """Policies as the user gives them: a fit or its folder, a rule, a column of the table, or a function of it."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from kinrl.api.fitted import Fitted, load
+from kinrl.api.fitted import fitted_policy
 from kinrl.api.hindsight import refuse_hindsight, refuse_peeking
 from kinrl.arrays import Floats, one_hot
 from kinrl.errors import InputError
 from kinrl.logs import amounts
 from kinrl.logs.labels import as_number, listing, quoted, text_of
 from kinrl.logs.log import Log
-from kinrl.pipeline.targets import ALWAYS, ByRow, Named
+from kinrl.pipeline.targets import ALWAYS, COLUMN, ByRow, Named
 
-COLUMN = "column="
 _ROUNDING = 1e-3
-
-
-def is_rule(policy: object) -> bool:
-    return isinstance(policy, str) and (policy == "uniform" or policy.startswith((ALWAYS, COLUMN)))
-
-
-def fitted_policy(policy: Any) -> Fitted | None:
-    """None for a policy that is not a fit."""
-    if isinstance(policy, Fitted):
-        return policy
-    if callable(policy) or is_rule(policy):
-        return None
-    if not isinstance(policy, str | os.PathLike) or not Path(policy).exists():
-        raise InputError(
-            f"There is no policy {quoted(policy)}. Give a fit's folder, uniform, always=ACTION or column=COL."
-        )
-    return load(policy)
 
 
 def named_policy(policy: Any, log: Log) -> Named:

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from kinrl.api.policies import COLUMN, fitted_policy
 from kinrl.errors import InputError
 from kinrl.intervals import Interval
 from kinrl.logs.log import Log
 from kinrl.pipeline.preparing import prices_of
 from kinrl.pipeline.results import Result
 from kinrl.pipeline.simulation import World
-from kinrl.pipeline.targets import target_of
+from kinrl.pipeline.targets import COLUMN, target_of
 
 LOGGER = "logger"
 _MOST_ROWS = 5_000_000
@@ -56,12 +55,9 @@ def simulation(world: World, policy: Any, task: int | None, episodes: int, steps
 def _named(policy: Any, result: Result) -> str | Result:
     if callable(policy) or str(policy).startswith(COLUMN):
         raise InputError("A simulator runs a fit's folder, uniform, always=ACTION or logger. For code, use its steps.")
-    other = None if policy is None else fitted_policy(policy)
-    if other is None:
-        return policy or result
-    if (other.codebook.exact().columns, other.codebook.actions) != (
+    if isinstance(policy, Result) and (policy.codebook.exact().columns, policy.codebook.actions) != (
         result.codebook.exact().columns,
         result.codebook.actions,
     ):
         raise InputError("That policy reads other columns or takes other actions. Fit it on the same log.")
-    return other._result
+    return policy or result

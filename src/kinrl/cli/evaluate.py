@@ -39,7 +39,7 @@ def evaluate(
     import kinrl
     from kinrl.api.evaluating import log_for
     from kinrl.api.fitted import Fitted
-    from kinrl.api.policies import is_rule
+    from kinrl.pipeline.targets import is_rule
 
     with progress_bar():
         named: Any = policy if is_rule(policy) else kinrl.load(policy)

@@ -49,8 +49,10 @@ def _read(result: "Result") -> list[str]:
     from kinrl.pipeline.words.vocabulary import Vocabulary
 
     facts, terms, tasks = result.facts, Vocabulary.of(result), len(result.task_names)
-    episodes = "" if terms.one_step else f" in {counted(facts.episodes, 'episode')}"
-    return _headed(f"Read {counted(facts.rows, 'row')}{episodes}{f' of {tasks:,} tasks' * (tasks > 1)}.", *facts.notes)
+    episodes = "" if terms.one_step else f" in {counted(facts.episodes, terms.unit)}"
+    return _headed(
+        f"Read {counted(facts.rows, 'row')}{episodes}{f' of {tasks:,} {terms.task}s' * (tasks > 1)}.", *facts.notes
+    )
 
 
 def _advice(result: "Result") -> list[str]:

@@ -28,6 +28,8 @@ _MOST_WORKERS = 3
 """One for each fold. Each holds its own copy of the libraries, about 250 MB, and as much again with JAX."""
 _IDLE_SECONDS = 60
 """So that a worker cannot long outlive a fit that was killed."""
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+"""loky would take the loading of JAX for a leak."""
 
 _orders: ContextVar[_Orders | None] = ContextVar("orders", default=None)
 
@@ -42,7 +44,7 @@ def workers(jobs: int | None, *, wanted: bool = True) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(threads(jobs))
         for _ in range(count):
-            worker = import_module("loky").ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+            worker = import_module("loky").ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_NO_RESTARTS)
             stack.callback(worker.shutdown, kill_workers=True)
             stack.callback(orders.put, None)
             with suppress(OSError, AssertionError):  # A daemon may have no children.

@@ -1,7 +1,7 @@
 """The learners that come with kinrl. To add one, write it and list it here."""
 
 from kinrl.learners.fitted_q.learner import FittedQ
-from kinrl.learners.hidden_state.learner import BinnedHiddenState, HiddenState
+from kinrl.learners.hidden_state.learner import HiddenState
 from kinrl.learners.paper import Paper
 from kinrl.learners.protocol import BuiltInLearner
 from kinrl.learners.simulated import Simulated
@@ -10,6 +10,5 @@ LEARNERS: list[BuiltInLearner] = [
     HiddenState(),
     FittedQ(),
     Simulated(),
-    BinnedHiddenState(),
     Paper(),
 ]

@@ -23,7 +23,7 @@ _LEAST_GROUPS, _MANY_GROUPS = 10, 100
 _LARGEST_SHARE = 1 / 3
 _SURE, _MATERIAL = 4.0, 1.2
 """A correlation must be this many standard errors, and raise a mean's variance by this factor."""
-_MOST_COLUMNS, _MOST_ACTIONS, _HEAD = 200, 4, 200
+_MOST_COLUMNS, _MOST_ACTIONS, _HEAD, _HASH = 200, 4, 200, 10**6
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,8 @@ def _groups(field: Field, layout: Layout, episodes: Episodes) -> tuple[Ints, boo
     """Each episode's group, and whether the groups are numbers, in order. None if the column cannot name clusters."""
     try:
         head = as_texts(field.head(_HEAD)).cast(pl.Float64, strict=False).drop_nulls()
-        if (head != head.floor()).any():
+        # Names may be -1 for unknown, or huge hashes of either sign. Other negative numbers are measurements.
+        if (head != head.floor()).any() or head.is_between(-_HASH, -2).any():
             return None
         labels = field.labels()
     except InputError:

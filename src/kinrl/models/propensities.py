@@ -23,7 +23,7 @@ _POSSIBLE = 0.01
 """Of two actions, one that is less likely than this counts as ruled out. With more, the limit falls in proportion."""
 _CLEARLY = 1.0
 """The standard errors by which a model must predict held-out actions better than their shares do."""
-_BALANCED = 8
+_BALANCED = 200
 
 Guess = Callable[[Floats], Floats]
 """`[rows, features]` to `[rows, actions]`."""

@@ -47,7 +47,11 @@ def guard_tests(
         # Counted from the limit, the sum has the sign of the mean however long the policy's episodes are.
         slack = limit - given.episodes.record[outcome_key(guard.column)]
         own = about(plain, slack, slack, guard.sign, None, rng)
-        own_judges = judges_for(own, replace(shape, simulated=False), folds, [None] * len(folds), rng)
+        recut = [
+            replace(fold, pieces=replace(fold.pieces, rewards=own.log.episodes.rewards, record=own.log.episodes.record))
+            for fold in folds
+        ]
+        own_judges = judges_for(own, replace(shape, simulated=False), recut, [None] * len(folds), rng)
         value, steps = (
             Assessment(replay_of(own_judges, targets)).value(),
             float(own.discounts[: episodes.lengths.max()] @ _reached(episodes.lengths)),

@@ -70,7 +70,7 @@ def _task_numbers(result: Result) -> dict[str, Any] | None:
         "membership": membership(trained.partition).tolist(),
         "traits": [
             {
-                "name": words.trait_name(traits.traits[place]),
+                "name": words.stored_name(traits.traits[place]),
                 "estimate": traits.values[trained.tasks, place].tolist(),
                 "error": traits.errors[trained.tasks, place].tolist(),
             }

@@ -14,6 +14,7 @@ from kinrl.policies.protocol import Policy
 from kinrl.policies.tasks import GroupPolicy, TaskPolicies
 
 ALWAYS = "always="
+COLUMN = "column="
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +76,7 @@ def pooled(policies: TaskPolicies) -> ByTask:
         given = np.array([trait.kind == "feature" for trait in traits.traits], bool)
         choice = replace(choice, policy=choice.policy.with_traits(np.where(given, traits.values, traits.values[-1])))
     return ByTask(TaskPolicies.shared(policies.tasks, choice))
+
+
+def is_rule(policy: object) -> bool:
+    return isinstance(policy, str) and (policy == "uniform" or policy.startswith((ALWAYS, COLUMN)))

@@ -11,7 +11,7 @@ from kinrl.arrays import Floats, Ints
 from kinrl.evaluation.effects import Breakdown, Effects, Level, Line
 from kinrl.evaluation.value import Value
 from kinrl.intervals import Interval
-from kinrl.pipeline.results import Result, Targeting
+from kinrl.pipeline.results import GuardTest, Result, Targeting
 from kinrl.pipeline.words.effects import commonest
 from kinrl.pipeline.words.numbers import number, with_limits
 from kinrl.pipeline.words.vocabulary import Vocabulary, sentence
@@ -100,6 +100,40 @@ def targeting(points: Sequence[Targeting], terms: Vocabulary) -> Figure:
 
 
 @styled
+def frontier(test: GuardTest, terms: Vocabulary) -> Figure:
+    """What the reward gains as a guard is loosened."""
+    axes = _panel(
+        f"{terms.gain.capitalize()} per decision over current practice", f"Mean of {terms.quote(test.column)}"
+    )
+    axes.axhline(0, color=MUTED, linewidth=0.8)
+    axes.axvline(test.limit, color=INK, linewidth=1, linestyle="--")
+    axes.plot(*zip(*test.frontier, strict=True), "o-", color=ACCENT, markersize=3)
+    return _fitted(axes)
+
+
+@styled
+def paths(lines: Sequence[tuple[str, Floats, str, str]], title: str, width: float = 1.6) -> Figure:
+    """Each line is a name, a value for each decision, a colour and a style."""
+    axes, drawn = _panel(title, "Decision", whole=True), {}
+    for name, values, colour, style in lines:
+        (drawn[name],) = axes.plot(np.arange(len(values)) + 1, values, style, color=colour, linewidth=width)
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.2 * (high - low))
+    axes.legend(
+        drawn.values(),
+        drawn,
+        loc="upper center",
+        ncols=3,
+        frameon=False,
+        handlelength=1.2,
+        borderaxespad=0,
+        columnspacing=1,
+        fontsize=9,
+    )
+    return _fitted(axes)
+
+
+@styled
 def caterpillar(result: Result, place: int, name: str) -> Figure:
     """One of the tasks' own numbers, in order, with its intervals and in the colours of the groups."""
     trained, traits = result.trained, result.trained.traits
@@ -108,7 +142,7 @@ def caterpillar(result: Result, place: int, name: str) -> Figure:
     ranks = spread(len(values), _MOST_POINTS // 2)
     shown = np.argsort(values, kind="stable")[ranks]
     colours = [PALETTE[group % len(PALETTE)] for group in trained.partition.labels[shown]]
-    axes = _panel(sentence(name)[:-1], "Tasks, from lowest to highest", whole=True)
+    axes = _panel(sentence(name)[:-1], "From lowest to highest", whole=True)
     if traits.traits[place].kind == "effect":
         axes.axhline(0, color=MUTED, linewidth=0.8)
     margins = 1.96 * errors[shown]

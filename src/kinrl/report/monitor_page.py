@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from kinrl.evaluation.sequences import Track
 from kinrl.report.page import environment
-from kinrl.report.style import svg_of
+from kinrl.report.style import ACCENT, MUTED, WIDTH, styled, svg_of
 
 _TITLES = {"ok": "The policy is doing well", "watch": "Watch the policy", "alarm": "Alarm: stop or refit the policy"}
 
@@ -23,8 +23,9 @@ def render_monitoring(found: Any) -> str:
     )
 
 
+@styled
 def _over_time(track: Track, lines: dict[str, float]) -> Figure:
-    figure = Figure(figsize=(6.4, 2.6), layout="constrained")
+    figure = Figure((WIDTH, 2.6), layout="constrained")
     axes = figure.subplots()
     points = [
         (at, each.estimate, each.low, each.high)
@@ -33,11 +34,10 @@ def _over_time(track: Track, lines: dict[str, float]) -> Figure:
     ]
     if points:
         counts, estimates, lows, highs = zip(*points, strict=True)
-        axes.fill_between(counts, lows, highs, color="#0072b2", alpha=0.15, linewidth=0)
-        axes.plot(counts, estimates, color="#0072b2", label="so far")
+        axes.fill_between(counts, lows, highs, color=ACCENT, alpha=0.15, linewidth=0)
+        axes.plot(counts, estimates, color=ACCENT, label="so far")
     for (name, level), style in zip(lines.items(), ("--", ":"), strict=False):
-        axes.axhline(level, color="#555555", linestyle=style, linewidth=1.2, label=name)
+        axes.axhline(level, color=MUTED, linestyle=style, linewidth=1.2, label=name)
     axes.set_xlabel("Episodes")
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, handlelength=1.2, columnspacing=1)
     return figure

@@ -4,6 +4,7 @@ from functools import cache
 from itertools import count
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -13,14 +14,17 @@ from kinrl.logs.episodes import concatenate
 from kinrl.logs.labels import counted
 from kinrl.logs.log import Log
 from kinrl.pipeline.results import Result
-from kinrl.pipeline.words import advice, effects, numbers, policies, tasks, value, warnings
+from kinrl.pipeline.simulation import World
+from kinrl.pipeline.words import advice, effects, limits, numbers, policies, value, warnings
 from kinrl.pipeline.words.features import FeatureWords
 from kinrl.pipeline.words.vocabulary import Vocabulary, sentence
-from kinrl.report import charts, diagram
+from kinrl.report import charts, diagram, targeted
+from kinrl.report.confounding import strongest_confounder
 from kinrl.report.contrasts import Contrast, contrasts_of
 from kinrl.report.portraits import Portrait
 from kinrl.report.samples import Samples
 from kinrl.report.scales import Scale
+from kinrl.report.simulated import Paths
 from kinrl.report.style import in_quotes, printable, svg_of
 from kinrl.report.tasks import task_table
 
@@ -38,6 +42,9 @@ def render(result: Result, log: Log) -> str:
         return contrasts_of(result.codebook, log.task_features, both, members, terms)
 
     words, template = FeatureWords(result, terms), environment().get_template("page.html")
+    whole, valued = Portrait(result, samples, -1, terms), result.evaluation
+    portraits = [Portrait(result, samples, group, terms) for group in listed[:MAX_GROUPS_DRAWN]]
+    shares = np.mean([each.conduct.shares for each in portraits], axis=0)
     return template.render(
         result=result,
         log=log,
@@ -48,8 +55,13 @@ def render(result: Result, log: Log) -> str:
         effects=found,
         actions_drawn=effects.commonest(found, MAX_ACTIONS_DRAWN) if found and trial else [],
         listed=listed,
-        portraits=[Portrait(result, samples, group, terms) for group in listed[:MAX_GROUPS_DRAWN]],
-        shared=Portrait(result, samples, -1, terms) if policies.shares_one_rule(result) else None,
+        portraits=portraits,
+        shared=whole if policies.shares_one_rule(result) else None,
+        averages=effects.averages_sentence(result, found, shares, terms) if found else "",
+        limits=[*limits.limit_sentences(result, terms)],
+        top_cases=targeted.top_cases(result, whole.episodes) if valued and valued.targeting else [],
+        yardstick=strongest_confounder(log) if valued and valued.value.sensitivity is not None else None,
+        paths=Paths(World.of(result, log), whole.episodes, terms) if result.simulator and not terms.one_step else None,
         contrasts=contrasts,
         tasks=task_table(result, words),
         svg=lambda figure: Markup(svg_of(figure, next(places))),
@@ -70,11 +82,11 @@ def environment() -> Environment:
     found.filters.update({each.__name__: each for each in filters})
     found.globals.update(
         advice_rule=advice.RULE,
+        top_share=targeted.SHARE,
         effect_words=effects,
         policy_words=policies,
         value_words=value,
         warnings_of=warnings.warnings_of,
-        normal_interval=tasks.normal_interval,
         charts=charts,
         diagram=diagram,
         Breakdown=Breakdown,

@@ -15,6 +15,7 @@ from kinrl.policies.scoring import ScoringPolicy
 from kinrl.report.rules import Rules, Step, rules_of, worked_example
 from kinrl.report.runs import Runs, run
 from kinrl.report.samples import Samples
+from kinrl.report.walks import Walk, walk_of
 
 _SCORED_ROWS = 4000
 
@@ -68,6 +69,10 @@ class Portrait:
         features = self._tree.history.features if self._tree else ()
         found = {self.words.name(each): self.words.definition(each) for each in features}
         return {name: text for name, text in found.items() if text and any(name in rule.test for rule in self.tree)}
+
+    @cached_property
+    def walk(self) -> Walk | None:
+        return walk_of(self._tree, self.words, self._scored) if self._tree and len(self.tree) > 1 else None
 
     @cached_property
     def rules(self) -> Rules | None:

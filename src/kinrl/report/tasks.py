@@ -55,5 +55,7 @@ def task_table(result: Result, words: FeatureWords) -> TaskTable:
         bool({*places} & {*traits_read(result)}),
         any(traits.traits[place].kind == "effect" for place in places if traits),
         tuple(rows),
-        membership_sentence(chances) if len(trained.choices) > 1 and len(trained.partition.samples) > 1 else "",
+        membership_sentence(chances, words.terms.task)
+        if len(trained.choices) > 1 and len(trained.partition.samples) > 1
+        else "",
     )

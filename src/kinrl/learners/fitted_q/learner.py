@@ -21,7 +21,7 @@ from kinrl.policies.tasks import GroupPolicy, TaskPolicies
 from kinrl.settings import Settings
 
 CONSTANT = "constant"
-BOTH, SMOOTH, BOOSTED, MYOPIC, ROBUST, CLONED = "fitted-q", "smooth", "boosted", "myopic", "doubly-robust", "cloned"
+BOTH, SMOOTH, MYOPIC, ROBUST, CLONED = "fitted-q", "smooth", "myopic", "doubly-robust", "cloned"
 
 
 class FittedQ:
@@ -45,13 +45,11 @@ class FittedQ:
             return
         shape, rows = training.shape, training.rows
         bellman, discount = Bellman(rows), training.settings.planning_discount * (shape.steps > 1)
-        if training.wants(BOTH, SMOOTH, BOOSTED):
+        if training.wants(BOTH, SMOOTH):
             smooth, boosted = bellman.solved(discount)
-            yield (both := _personal(training, bellman, _blended(smooth, boosted, bellman), BOTH, selection.FITTED_Q))
-            if not both.policies.has_effects or training.wanted in (SMOOTH, BOOSTED):
+            yield _personal(training, bellman, _blended(smooth, boosted, bellman), BOTH, selection.FITTED_Q)
+            if training.wanted == SMOOTH:
                 yield _shared(training, rows.policy(smooth.scorers, bellman.unit), SMOOTH, selection.OTHER)
-                if bellman.weights is None:
-                    yield _shared(training, rows.policy(boosted.scorers, bellman.unit), BOOSTED, selection.OTHER)
         # Looking ahead adds noise, which pays only if actions have lasting effects.
         if discount and not shape.looks_ahead and training.wants(MYOPIC):
             yield _personal(training, bellman, _blended(*bellman.solved(0.0), bellman), MYOPIC, selection.MYOPIC)

@@ -14,7 +14,7 @@ Step = Literal["deploy", "pilot", "collect", "keep", "unvalued"]
 
 RULE = (
     "The advice is to deploy only if the whole 95% interval of the gain is above zero, the estimate rests on logged "
-    "propensities and not on models, and no check raises a doubt. Any other clear gain calls for a pilot, an unclear "
+    "propensities, and every check passes. Any other clear gain calls for a pilot, an unclear "
     "one for more data, and no gain or a broken guard for keeping current practice."
 )
 _TITLES = {
@@ -53,7 +53,7 @@ def advice_for(result: Result, terms: Vocabulary) -> Advice:
     if doubts := [*_doubts(result, evaluation, terms)]:
         reasons = series(doubts, most=len(doubts))
         return Advice("pilot", f"Try it on a random share of cases and compare them with the rest, because {reasons}.")
-    return Advice("deploy", "The estimate rests on logged propensities, and no check raised a doubt.")
+    return Advice("deploy", "The estimate rests on logged propensities, and every check passed.")
 
 
 def _doubts(result: Result, evaluation: Evaluation, terms: Vocabulary) -> Iterator[str]:
@@ -64,7 +64,7 @@ def _doubts(result: Result, evaluation: Evaluation, terms: Vocabulary) -> Iterat
     if value.basis != "weights":
         yield "the estimate relies on models of the log"
     if result.facts.estimated_propensities:
-        yield "the log has no propensities to rule out confounding"
+        yield "the propensities were estimated, which leaves room for confounding"
     if any(warning != ESTIMATED for warning in warnings_of(result)):
         yield "there are warnings"
     if value.support is None:
@@ -77,7 +77,7 @@ def _doubts(result: Result, evaluation: Evaluation, terms: Vocabulary) -> Iterat
     if terms.has_clock and any(map(fades, trends)):
         yield "an action's effect fades during the log"
     if any(group and group.verdict == "worse" for group in evaluation.by_group):
-        yield "a group of tasks does worse under it"
+        yield f"a group of {terms.task}s does worse under it"
     for name, rival in evaluation.rivals.items():
         if rival.verdict == "worse":
             yield f"{rival_name(name, result, terms)} does better"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kinrl.arrays import Floats
 from kinrl.evaluation.effects import Breakdown, Effect, Effects, Level, Line
 from kinrl.intervals import Interval
 from kinrl.logs.labels import counted, quoted, words_of
@@ -9,9 +10,10 @@ from kinrl.logs.log import Log
 from kinrl.logs.roles import Roles
 from kinrl.pipeline.results import Result
 from kinrl.pipeline.words.numbers import estimate, number, with_limits
-from kinrl.pipeline.words.vocabulary import Quote, Vocabulary
+from kinrl.pipeline.words.vocabulary import Quote, Vocabulary, series
 
 _ACTIONS_TOLD, _TRIFLING, _NOTHING = 5, 0.01, Interval(0, 0, 0)
+_OFTEN = 0.05
 _TIME_UNITS = ("minute", "hour", "day", "week", "month", "year", "decision", "step", "episode")
 
 
@@ -59,6 +61,21 @@ def effect_sentence(effects: Effects, action: str, terms: Vocabulary) -> str:
         return f"{opening} has no clear average effect on {terms.reward}{when}: {with_limits(rounded(effect))}{ratio}."
     verb, size = ("raises", effect.effect) if effect.effect.verdict == "better" else ("lowers", -effect.effect)
     return f"{opening} {verb} {terms.reward}{when} by {with_limits(size)}{ratio}."
+
+
+def averages_sentence(result: Result, effects: Effects, shares: Floats, terms: Vocabulary) -> str:
+    """Why the policy takes an action whose average effect is no gain. `shares` is how often it takes each."""
+    good, used = "worse" if result.roles.minimize else "better", dict(zip(result.codebook.actions, shares, strict=True))
+    odd = [
+        terms.quoted_action(name)
+        for name, each in effects.actions.items()
+        if each.effect.verdict != good and _OFTEN < used.get(name, 0) < 1
+    ]
+    later = "" if terms.one_step else ", which may be at later decisions"
+    return (
+        f"These are averages over all logged decisions. The policy takes {series(odd)} only where it expects a "
+        f"{terms.gain}{later}."
+    ) * bool(odd)
 
 
 def groups_sentence(effect: Effect) -> str:

@@ -35,7 +35,11 @@ class FeatureWords:
         return feature.name.removesuffix(label) + self.terms.quoted_action(label)
 
     def trait_name(self, trait: Trait) -> str:
-        """The learners saw a cost with its sign turned, and the task's numbers keep that sign."""
+        name = self.stored_name(trait)
+        return name if trait.kind == "feature" else name.replace("the task's", f"the {self.terms.task}'s", 1)
+
+    def stored_name(self, trait: Trait) -> str:
+        """As in `summary.json`. The learners saw a cost with its sign turned, and the task's numbers keep that sign."""
         terms, cost = self.terms, self.terms.roles.minimize
         if trait.kind == "feature":
             return terms.quote(trait.name)

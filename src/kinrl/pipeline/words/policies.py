@@ -100,6 +100,8 @@ def origin_sentence(result: Result, choice: GroupPolicy) -> str:
         elif core.nodes:
             stochastic = "" if isinstance(core, DeterministicController) else "stochastic "
             kind = f"a {stochastic}controller of {counted(core.nodes, 'node')}"
+        elif isinstance(core, ScoringPolicy) and core.recurrence:
+            kind = "a small network that remembers the past"
         else:
             kind = "a model that scores each action" if core.reads_numbers else "a policy that weighs its whole history"
         method = _METHODS.get(choice.method, f"the learner {quoted(choice.method)}")
@@ -133,12 +135,13 @@ def grouping_sentence(result: Result) -> str:
     tasks, groups, traits = len(result.trained.tasks), len(result.groups), result.trained.traits
     if tasks == 1:
         return ""
+    many = counted(tasks, Vocabulary.of(result).task)
     if shares_one_rule(result):
-        return f"The {tasks:,} tasks fall into {groups:,} groups, which one policy tells apart by their own numbers."
+        return f"The {many} fall into {groups:,} groups, which one policy tells apart by their own numbers."
     if groups > 1:
-        return f"The {tasks:,} tasks fall into {groups:,} groups, each with a policy."
+        return f"The {many} fall into {groups:,} groups, each with a policy."
     own = traits and any(traits.traits[place].kind != "feature" for place in traits_read(result))
-    return f"One policy serves all {tasks:,} tasks{', and reads numbers of their own' if own else ''}."
+    return f"One policy serves all {many}{', and reads numbers of their own' if own else ''}."
 
 
 def group_sentences(result: Result, most: int = 10, conducts: Mapping[int, Conduct] | None = None) -> list[str]:

@@ -31,10 +31,10 @@ def membership(partition: Partition) -> Floats:
     return found / len(partition.samples)
 
 
-def membership_sentence(chances: Floats) -> str:
+def membership_sentence(chances: Floats, task: str) -> str:
     if not (unsure := int((chances < SURE).sum())):
-        return f"Every task is in its group with a probability of at least {percent(SURE)}."
-    return f"For {unsure:,} of the {len(chances):,} tasks, even the likeliest group is under {percent(SURE)} sure."
+        return f"Every {task} is in its group with a probability of at least {percent(SURE)}."
+    return f"For {unsure:,} of the {len(chances):,} {task}s, even the likeliest group is under {percent(SURE)} sure."
 
 
 def traits_read(result: Result) -> list[int]:

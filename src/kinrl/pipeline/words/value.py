@@ -1,13 +1,15 @@
 """A value, and the evidence for it."""
 
-from collections.abc import Sequence
+import numpy as np
 
 from kinrl.evaluation.value import Value
 from kinrl.intervals import Interval
+from kinrl.logs.episodes import OUTDATED
 from kinrl.logs.labels import counted, quoted
-from kinrl.pipeline.results import Result, Targeting
+from kinrl.logs.log import Log
+from kinrl.pipeline.results import Result
 from kinrl.pipeline.words.numbers import estimate, limits, number, percent, with_limits
-from kinrl.pipeline.words.vocabulary import Quote, Vocabulary, sentence
+from kinrl.pipeline.words.vocabulary import Quote, Vocabulary, sentence, series
 
 PRACTICE = "current practice"
 RIVALS = {"constant": "the best constant rule", "pooled": "one policy for all tasks", "baseline": "the baseline"}
@@ -19,8 +21,9 @@ _ESTIMATORS = {
     "fitted_q": "fitted Q evaluation",
     "marginalized": "marginalised doubly robust",
     "model": "hidden-state model",
+    "simulator": "simulator of the held-out rows",
 }
-_HOPELESS, _TRIFLING = 100, 0.001
+_HOPELESS, _TRIFLING, _NOTICEABLE = 100, 0.001, 0.01
 
 
 def headline(value: Value, rival: str = PRACTICE) -> str:
@@ -32,7 +35,8 @@ def headline(value: Value, rival: str = PRACTICE) -> str:
 
 def verdict_sentence(value: Value, rival: str = PRACTICE, terms: Vocabulary | None = None) -> str:
     terms = terms or Vocabulary.of_value(value)
-    return f"{headline(value, rival)}. {gain_sentence(value, terms)}".strip()
+    share = percentage_sentence(value, terms) * (rival == PRACTICE)
+    return f"{headline(value, rival)}. {gain_sentence(value, terms)} {share}".strip()
 
 
 def gain_sentence(value: Value, terms: Vocabulary) -> str:
@@ -49,6 +53,15 @@ def gain_sentence(value: Value, terms: Vocabulary) -> str:
     else:
         claim = f"It raises {terms.reward} by"
     return f"{claim} {estimate(gain)} {per} (95% interval {limits(gain)})."
+
+
+def percentage_sentence(value: Value, terms: Vocabulary) -> str:
+    """Empty unless the verdict is clear, and current practice's own value far enough from zero to be a base."""
+    base = abs(value.logger.estimate)
+    if value.verdict == "unclear" or value.logger.low is None or base <= 3 * value.logger.margin:
+        return ""
+    verb = "costs" if terms.roles.minimize else "earns" if value.logger.estimate > 0 else "loses"
+    return f"That is {number(100 * abs(value.gain.estimate) / base, 2)}% of what {PRACTICE} {verb}."
 
 
 def levels_sentence(value: Value, terms: Vocabulary, rival: str = PRACTICE) -> str:
@@ -127,7 +140,7 @@ def support_sentence(value: Value) -> str:
     if value.support is None:
         return ""
     if value.support == 1:
-        return f"As far as the log shows, the policy keeps to actions that {PRACTICE} also tried in such situations."
+        return f"In 100% of its decisions, the policy takes an action that {PRACTICE} also tried in such situations."
     return (
         f"In {percent(value.support)} of its decisions, the policy takes an action that {PRACTICE} also tried in such "
         "situations. The log cannot show what the rest earn."
@@ -171,7 +184,7 @@ def similar_sentence(value: Value, terms: Vocabulary) -> str:
     if value.similar_tasks is None:
         return ""
     return (
-        f"For other tasks like those in the log, each with as much data, the {terms.gain} would be "
+        f"For other {terms.task}s like those in the log, each with as much data, the {terms.gain} would be "
         f"{with_limits(value.similar_tasks)}."
     )
 
@@ -196,6 +209,25 @@ def scope_sentence(result: Result) -> str:
     return (
         f"The figures are cross-fitted: each {terms.unit} scores a policy that was learnt in the same way without it."
     )
+
+
+def plain_mean_sentence(result: Result, log: Log, terms: Vocabulary) -> str:
+    """Why current practice's value is not the mean that the user would work out. Empty where it is."""
+    value, settings, episodes = result.evaluation and result.evaluation.value, result.settings, log.episodes
+    plain = float(episodes.filled_rewards.sum()) / len(episodes)
+    if not value or abs(value.logger.estimate - plain) <= max(_NOTICEABLE * abs(plain), value.logger.margin / 2):
+        return ""
+    causes = {
+        f"discounts later rewards by {settings.discount:g} a step": settings.discount < 1 and not terms.one_step,
+        f"counts only the first {value.horizon:,} decisions": value.horizon < episodes.lengths.max(),
+        "allows for the actions' own costs": settings.cost,
+        "uses the rows' weights": result.roles.weight,
+        "allows for censoring": result.roles.censored,
+        "allows for unknown rewards": np.isnan(episodes.rewards).any() and not result.roles.censored,
+        "leaves out the rows from before the world changed": OUTDATED in episodes.record,
+    }
+    reasons = series([cause for cause, holds in causes.items() if holds], most=len(causes))
+    return reasons and f"The log's plain mean is {number(plain)} per {terms.unit}. The value here {reasons}."
 
 
 def units_sentence(result: Result, terms: Vocabulary) -> str:
@@ -228,21 +260,16 @@ def estimators_of(value: Value) -> dict[str, Interval]:
     return {_ESTIMATORS.get(name, name): each for name, each in (found | dict(value.others)).items()}
 
 
-def targeting_sentence(points: Sequence[Targeting], terms: Vocabulary) -> str:
-    half, whole = (min(points, key=lambda point: abs(point.share - share)) for share in (0.5, 1))
-    return (
-        f"Compared with treating nobody, treating the {percent(half.share)} of cases with the most to gain brings a "
-        f"{terms.gain} of {with_limits(half.gain)} per decision, and treating all of them {with_limits(whole.gain)}."
-    )
-
-
 def size_sentence(result: Result, terms: Vocabulary) -> str:
     """How much was read, and how much was left out."""
     facts, tasks = result.facts, len(result.task_names)
     episodes = "" if terms.one_step else f" in {counted(facts.episodes, terms.unit)}"
     dropped = sum(facts.dropped.values())
     left_out = f", after leaving out {counted(dropped, 'row')}" if dropped else ""
-    return f"The log holds {counted(facts.rows, 'decision')}{episodes}{f' of {tasks:,} tasks' * (tasks > 1)}{left_out}."
+    return (
+        "The log holds "
+        f"{counted(facts.rows, 'decision')}{episodes}{f' of {tasks:,} {terms.task}s' * (tasks > 1)}{left_out}."
+    )
 
 
 def acts_alike(value: Value) -> bool:
@@ -252,7 +279,7 @@ def acts_alike(value: Value) -> bool:
 
 def rival_name(rival: str, result: Result | None, terms: Vocabulary) -> str:
     if rival != "constant" or not (result and result.evaluation) or result.evaluation.constant is None:
-        return RIVALS[rival]
+        return RIVALS[rival].replace("task", terms.task)
     often = "mostly" if result.settings.max_rate else "always"
     return f"{RIVALS[rival]} ({often} {terms.quoted_action(result.evaluation.constant)})"
 
@@ -267,13 +294,12 @@ def personalising_sentence(rival: str, value: Value, result: Result | None = Non
     terms = Vocabulary.of(result, quote) if result else Vocabulary.of_value(value)
     name = rival_name(rival, result, terms)
     if rival == "constant" and result and result.evaluation and (own := constant_action(result)) is not None:
-        tried = f" Personalising, where it was tried, had a {terms.gain} of {with_limits(value.gain)} over that."
         if own != (best := result.evaluation.constant) and best is not None:
             name = f"a constant rule, though parts of the log favour always {terms.quoted_action(best)}"
-        return f"The policy is itself {name}.{'' if acts_alike(value) else tried}"
+        return f"The policy is itself {name}. The more personal ones that were tried did no better."
     if acts_alike(value):
         return f"On held-out rows, the policy acts just like {name}."
     if value.verdict == "unclear":
-        return f"The policy is not clearly better than {name}: its {terms.gain} is {with_limits(value.gain)}."
+        return f"The policy does about as well as {name}: its {terms.gain} over that is {with_limits(value.gain)}."
     size = value.gain if value.verdict == "better" else -value.gain
     return f"The policy is {value.verdict} than {name}, by {with_limits(size)}."

@@ -1,15 +1,18 @@
 """What a log's rewards, actions and episodes are called."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import isclose
 
 from kinrl.evaluation.value import Value
-from kinrl.logs.labels import number_of, quoted, truth_of
+from kinrl.logs.labels import number_of, quoted, truth_of, words_of
 from kinrl.logs.roles import Roles
 from kinrl.pipeline.results import Result
 
 Quote = Callable[[str], str]
+_NO_NOUNS = {"id", "uuid", "key", "code", "name", "number", "num", "no", "nr", "index", "idx", "group"}
+_REGULAR_NOUN = re.compile(r"[a-z]{3,16}(?<![sxz])(?<![cs]h)(?<![^aeiou]y)")
 
 
 @dataclass(frozen=True)
@@ -54,17 +57,23 @@ class Vocabulary:
 
     @property
     def unit(self) -> str:
-        return "decision" if self.one_step else "participant" if self.roles.stage else "episode"
+        if self.one_step:
+            return "decision"
+        return noun_of(self.roles.episode) or ("participant" if self.roles.stage else "episode")
+
+    @property
+    def task(self) -> str:
+        return noun_of(self.roles.task) or "task"
 
     def per(self, horizon: int) -> str:
         """What a value is summed over."""
         if self.one_step:
             return "per decision"
         if self.roles.stage:
-            return "per participant"
+            return f"per {self.unit}"
         if self.horizon_given or horizon == 1:
-            return "over an episode's first " + (f"{horizon:,} decisions" if horizon > 1 else "decision")
-        return f"per episode of up to {horizon:,} decisions"
+            return f"over each {self.unit}'s first " + (f"{horizon:,} decisions" if horizon > 1 else "decision")
+        return f"per {self.unit} of up to {horizon:,} decisions"
 
     def action(self, label: str) -> str:
         """A label such as TRUE or 1 says nothing without its column."""
@@ -75,6 +84,12 @@ class Vocabulary:
 
     def quoted_action(self, label: str) -> str:
         return self.quote(self.action(label))
+
+
+def noun_of(column: str | None) -> str | None:
+    """`patient_id` names patients. A name of more words, or with no plain plural, gives none."""
+    words = [word for word in words_of(column or "") if word not in _NO_NOUNS]
+    return words[0] if len(words) == 1 and (column or "").isascii() and _REGULAR_NOUN.fullmatch(words[0]) else None
 
 
 def series(items: Sequence[str], last: str = "and", most: int = 4) -> str:

@@ -1,0 +1,126 @@
+"""The simulator, its learner and its estimator, in a world whose actions take effect late."""
+
+import numpy as np
+import polars as pl
+import pytest
+from export_engines import check_program
+from gymnasium.utils.env_checker import check_env
+from numeric_worlds import World
+from players import player_of
+
+import kinrl
+from kinrl import InputError
+from kinrl.learners import shape
+
+
+class Tank(World):
+    """What is poured arrives three steps later. Half the tanks drain faster, and all should stay at 4."""
+
+    actions, tasks, steps, discount, explore = 3, 4, 30, 0.95, 0.4
+
+    def start(self, count, rng):
+        self.level, self.pipe = rng.uniform(2, 6, count), np.ones((3, count))
+
+    def observe(self, rng):
+        return self.level
+
+    def step(self, actions, rng):
+        self.level = self.level + self.pipe[0] - (0.7 + 0.6 * (self.task % 2)) + 0.1 * rng.normal(size=len(actions))
+        self.pipe = np.vstack([self.pipe[1:], actions])
+        return -np.abs(self.level - 4), False
+
+    def rule(self, seen):
+        return 2 * (seen[:, 0] < 4)
+
+
+WORLD = Tank()
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shape, "LEAST_SIMULATED_ROWS", 3000)
+        return kinrl.fit(WORLD.log(6000, 0), WORLD.discount, observation="x0")
+
+
+@pytest.fixture(scope="module")
+def folder(fitted, tmp_path_factory):
+    fitted.save(path := tmp_path_factory.mktemp("tank") / "out")
+    return path
+
+
+def test_auto_plans_for_the_delay_and_its_interval_holds_the_truth(fitted):
+    truth, value = WORLD.value(player_of(WORLD, fitted)), fitted.value
+    assert fitted.summary["selection"]["winner"] == "simulator" and value.verdict == "better"
+    assert truth > 0.5 * WORLD.logger_value() and value.policy.low < truth < value.policy.high
+    assert value.others["simulator"].low < truth < value.others["simulator"].high
+
+
+def test_a_saved_fit_acts_and_simulates_the_same(fitted, folder):
+    loaded = kinrl.load(folder)
+    assert WORLD.value(player_of(WORLD, loaded), 40) == WORLD.value(player_of(WORLD, fitted), 40)
+    assert loaded.simulate(episodes=50).value == fitted.simulate(episodes=50).value
+
+
+@pytest.mark.parametrize("language", ["python", "js"])
+def test_the_network_exports(fitted, language, tmp_path):
+    assert fitted.policy().recurrence
+    assert len(check_program(fitted, language, tmp_path)) > 1
+
+
+def test_sql_is_refused_for_a_policy_with_memory(fitted, tmp_path):
+    with pytest.raises(InputError, match="python"):
+        fitted.export(tmp_path / "policy.sql")
+
+
+def test_simulated_values_are_near_the_true_ones(fitted):
+    run, truth = fitted.simulate(), WORLD.value(player_of(WORLD, fitted))
+    assert run.logger.estimate == pytest.approx(WORLD.logger_value(), rel=0.15)
+    assert run.value.estimate == pytest.approx(truth, rel=0.25)
+    assert fitted.simulate("always=0").value.estimate < run.logger.estimate < run.value.estimate
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_agent_runs_in_the_environment(fitted):
+    env, agent, total = fitted.simulator("1"), fitted.agent("1"), 0.0
+    check_env(env, skip_render_check=True)
+    for episode in range(10):
+        (seen, _), cut, step = env.reset(seed=episode), False, 0
+        agent.reset()
+        while not cut:
+            seen, reward, _, cut, _ = env.step(agent.act(seen))
+            total, step = total + WORLD.discount**step * reward / 10, step + 1
+    assert step == WORLD.steps and total == pytest.approx(fitted.simulate(task="1").value.estimate, rel=0.3)
+
+
+def test_the_command_writes_a_log_that_can_be_read(folder, cli, tmp_path):
+    found = cli("simulate", folder, "--episodes", 20, "-o", tmp_path / "log.csv", "--json").json
+    assert found["value"]["estimate"] > found["logger"]["estimate"]
+    assert cli("check", tmp_path / "log.csv", "--observation", "x0", "--json").json["rows"] == 20 * WORLD.steps
+
+
+def test_every_kind_of_column_and_limit_is_simulated_and_kept_to(tmp_path):
+    rng, frame = np.random.default_rng(0), WORLD.log(1500, 1)
+    count = len(frame)
+    frame = frame.with_columns(
+        x0=pl.when(pl.Series(rng.random(count) < 0.9)).then("x0"),
+        shift=rng.choice(["day", "night"], count),
+        valve=rng.choice(["open", "shut"], count),
+        propensity=pl.col("propensity") / 2,
+        spill=(pl.col("x0") > 6).cast(int),
+    )
+    roles = {"observation": ["x0", "shift"], "action": ["action", "valve"], "guard": "spill <= 0.5"}
+    fitted = kinrl.fit(frame, method="simulator", folds=0, leaves=6, forbid="valve == open and x0 > 5", **roles)
+    table = fitted.simulate(episodes=100).log.to_frame()
+    assert 0.03 < table["x0"].null_count() / len(table) < 0.2 and set(table["shift"]) == {"day", "night"}
+    assert set(table.filter(pl.col("x0").fill_null(9) > 5)["valve"]) == {"shut"}
+    assert fitted.agent().act({"x0": 5.5, "shift": "day"})["valve"] == "shut"
+    check_program(fitted, "python", tmp_path, steps=5)
+
+
+def test_one_decision_can_be_simulated():
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=800), rng.integers(2, size=800)
+    frame = pl.DataFrame({"observation": x, "action": action, "reward": rng.normal(action * np.sign(x), 0.3)})
+    fitted = kinrl.fit(frame, method="simulator", folds=0, independent=True, propensity=0.5)
+    assert [fitted.agent().act(each) for each in (-1.0, 1.0)] == ["0", "1"]
