@@ -83,7 +83,7 @@ def compare(tasks, loggers, episodes, seed, truths, *, steps=100):
     log, found, horizon = logged(tasks, loggers, episodes, seed, steps), {}, min(steps, 15)
     for sharing in ("gibbs", "gibbs-printed"):
         began = time.process_time()
-        fitted = kinrl.fit(log, sharing=sharing, seed=seed, folds=0, jobs=1)
+        fitted = kinrl.fit(log, 0.95, sharing=sharing, seed=seed, folds=0, jobs=1)
         found[f"{sharing}, seconds"] = time.process_time() - began
         found[sharing] = earned(tasks, map(fitted.policy, log.task_names), fitted.codebook, horizon)
         groups = [fitted.summary["tasks"][task]["group"] for task in log.task_names]
@@ -188,7 +188,7 @@ def one_step(seeds):
         }
         log, found = kinrl.read_log(pl.DataFrame(columns), propensity=1 / 3), {}
         for sharing in ("gibbs", "gibbs-printed"):
-            fitted = kinrl.fit(log, sharing=sharing, seed=seed, folds=0, jobs=1)
+            fitted = kinrl.fit(log, 0.95, sharing=sharing, seed=seed, folds=0, jobs=1)
             groups = [fitted.summary["tasks"][str(task)]["group"] for task in range(10)]
             found[f"{sharing}, pairs right by policy"] = pairs_right(groups, FAMILIES)
             right = [int(fitted.agent(task).act(seen)) == best[task, seen] for task, seen in np.ndindex(10, 4)]
@@ -245,7 +245,7 @@ def repairs(seeds):
 def many_tasks(seeds):
     tasks = MAZES * 20
     log, began = logged(tasks, [*map(half_expert, tasks)], 10, seeds[0], 100), time.process_time()
-    fitted = kinrl.fit(log, sharing="gibbs", seed=seeds[0], folds=0, jobs=1)
+    fitted = kinrl.fit(log, 0.95, sharing="gibbs", seed=seeds[0], folds=0, jobs=1)
     print(f"200 mazes, 10 episodes: groups of {[*map(len, fitted.groups)]}, {time.process_time() - began:.0f} s")
 
 

@@ -45,7 +45,7 @@ def auto(world, frame, seed, *, plain):
         return found
     result = fitted._result
     teachers = result.trained.changed(lambda choice, _: replace(choice, policy=choice.q or choice.policy))
-    trees = distilled(teachers, log, LEAVES, 0.0, {}, np.random.default_rng(seed)).policies
+    trees = distilled(teachers, log, LEAVES, 0.0, np.random.default_rng(seed)).policies
 
     def value(policies):
         own = replace(result, trained=policies)

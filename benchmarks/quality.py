@@ -75,7 +75,7 @@ def policies_of(method, log, seed):
     """Where there are several, the peer is credited with whichever does best in the true world."""
     episodes = log.episodes
     if method in OPTIONS:
-        return [kinrl.fit(log, seed=seed, folds=0, jobs=1, **OPTIONS[method]).policy()]
+        return [kinrl.fit(log, 0.95, seed=seed, folds=0, jobs=1, **OPTIONS[method]).policy()]
     if method == "EM-PBVI":
         return [em_pbvi(episodes, 0.95, 64 if episodes.ended.any() else 24, np.random.default_rng(seed))]
     if method == "fitted Q":

@@ -34,7 +34,7 @@ def planner_value(world):
 def fit(tasks, episodes, seed, *, expert=0.5, **options):
     policies = {name: planner(world) for name, world in tasks.items()}
     log = worlds.collect(tasks, episodes=episodes, steps=100, expert=expert, seed=seed, policies=policies)
-    return kinrl.fit(log, seed=seed, folds=0, jobs=1, **options)
+    return kinrl.fit(log, 0.95, seed=seed, folds=0, jobs=1, **options)
 
 
 def earned(tasks, fitted):

@@ -216,7 +216,7 @@ class PolicySelection:
         worths = np.array([(one.worth + other.worth) / 2 for one, other in zip(first, second, strict=True)])
         replays = np.concatenate([[each.chances for each in trials] for trials in (second, first)], axis=1)
         scores = worths + self._bonus(replays) * np.ptp(worths)
-        best = top = int(scores.argmax())
+        best = top = self._cautious(recipes, scores, replays)
         for method in self._preferred():
             rival = max(
                 (place for place, recipe in enumerate(recipes) if recipe.method == method),
@@ -231,6 +231,18 @@ class PolicySelection:
             if recipe.method in ("constant", "logger")
         )
         return Ranking(recipes[best], dict(zip(recipes, worths.tolist(), strict=True)), decisive)
+
+    def _cautious(self, recipes: list[Recipe], scores: Floats, replays: Floats) -> int:
+        """The leader, or the plan that keeps one step nearer a skilled logger, if within two standard errors.
+
+        In a large world both halves' models make the same errors, which a freer plan exploits unseen.
+        """
+        top = int(scores.argmax())
+        nearer = [place for place, each in enumerate(recipes) if place > top and each.method == "model"]
+        if not (nearer and self.shared.skilled and self.sizing.states >= LARGE_SIZE):
+            return top
+        lead = scores[top] - scores[nearer[0]]
+        return nearer[0] if lead < 2 * self._error(replays[top], replays[nearer[0]]) else top
 
     def _preferred(self) -> list[str]:
         """The methods that win a near tie, the last most of all."""
