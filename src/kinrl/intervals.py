@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 from kinrl.arrays import Floats
 
 Verdict = Literal["better", "worse", "unclear"]
+LEAST_CLUSTERS = 10
+"""Fewer independent units give no interval."""
 
 
 @dataclass(frozen=True)

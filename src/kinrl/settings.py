@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import isfinite
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from kinrl.errors import InputError
 
@@ -43,6 +43,9 @@ class Settings:
     vb_scale: float = 1.0
     concentration: float | None = None
     posterior: Summary = "mean"
+    # These are code, so they are never saved.
+    reward_model: Any = field(default=None, compare=False)
+    logger_model: Any = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for name, choices in (("method", Method), ("sharing", Sharing), ("posterior", Summary)):
@@ -69,6 +72,10 @@ class Settings:
                         f"--{name.replace('_', '-')} must be a {noun} from {low:g} to {high:g}, not {value!r}."
                     )
                 object.__setattr__(self, name, int(value) if kind is Integral else float(value))  # type: ignore[call-overload]
+        for name, method, noun in (("reward", "predict", "regressor"), ("logger", "predict_proba", "classifier")):
+            model = getattr(self, f"{name}_model")
+            if model is not None and (isinstance(model, type) or not hasattr(model, method)):
+                raise InputError(f"{name}_model must be an instance of a scikit-learn {noun}, with a method {method}.")
         scoring = self.method in ("fitted-q", "simulator")
         if self.nodes and (self.leaves or scoring):
             other = "--leaves" if self.leaves else self.method

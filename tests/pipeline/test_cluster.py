@@ -123,7 +123,7 @@ def test_numbers_are_learnt_and_replayed_on_the_workers_as_on_one_machine(client
     monkeypatch.setattr(replay, "_CHUNK_ROWS", 50)
     frame, options = machines_frame(np.random.default_rng(0), rows=600), {"observation": "wear", "folds": 2}
     fitted = kinrl.fit(frame, jobs=1, **options)
-    assert {"fitted-q", "hidden-state"} <= {each["name"] for each in fitted.summary["selection"]["contenders"]}
+    assert fitted.summary["selection"]["winner"] == "fitted-q"
     client.wait_for_workers(2)
     before = tasks_run(client)
     assert saved(kinrl.fit(frame, client=client, **options), tmp_path) == saved(fitted, tmp_path)

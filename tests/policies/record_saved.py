@@ -31,11 +31,10 @@ def present_fits():
         age=pl.col("task") * 3.5, observation=rng.normal(size=350).round(2)
     )
     people = kinrl.read_log(people.with_columns(pl.col("reward") + pl.col("observation")), task_feature="age")
-    regressions = candidate_fits(FittedQ(), machines)
+    limits = {"forbid": "action = service and wear < 0.1", "guard": "humidity <= 10"}
     return {
-        "tree": kinrl.fit(machines, leaves=4, folds=2),
-        "boosted": regressions["boosted"],
-        "smooth": regressions["smooth"],
+        "tree": kinrl.fit(machines_frame(rng, 450), observation="wear", leaves=4, folds=2, **limits),
+        "network": kinrl.fit(machines, method="simulator", folds=0),
         "traits": candidate_fits(FittedQ(), people)["fitted-q"],
         "controller": kinrl.fit(worlds.collect(tiger(), episodes=150, steps=12), nodes=5, explore=0.1, folds=2),
     }

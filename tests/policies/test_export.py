@@ -166,13 +166,12 @@ def test_the_documented_code_runs_the_json(tmp_path, documented_runner, kind):
 
 @pytest.mark.parametrize("labels", [3, 30])
 def test_the_documented_code_takes_the_nearest_symbol(tmp_path, documented_runner, labels):
-    """Few combinations are all listed, so that code written for earlier files stays exact."""
     codebook = Codebook(("a", "b", "c"), tuple(Column(name, tuple(map(str, range(labels)))) for name in "wxyz"))
     rng = np.random.default_rng(0)
     graph = random_graph(Alphabet.of_rows(rng.integers(1, labels + 1, (12, 4)) * [1, 1, 0, 1]), 3)
     notes = export(graph, codebook, tmp_path / "policy.json", format="json")
     policy = json.loads((tmp_path / "policy.json").read_text())
-    assert bool(notes) == ("nearest" in policy) == (labels == 30)
+    assert notes and policy["nearest"]
     for _ in range(100):
         seen = {name: str(rng.integers(labels + 1)) for name in "wxyz"}
         action = graph.probabilities(graph.begin(codebook.encode_step(seen))).argmax()

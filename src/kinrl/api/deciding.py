@@ -58,7 +58,7 @@ def decided(
     ids = episodes.record["id"][rows] if "id" in episodes.record else None
     uniforms = rng.random(len(rows)) if ids is None else uniforms_of(ids, request.seed or 0)
     if request.pilot is not None:
-        piloted = uniforms_of(_units(log)[rows], result.identity or "") < request.pilot
+        piloted = uniforms_of(_units(log)[rows], result.identity) < request.pilot
         if (practice := practice_of(result, log)) is None:
             raise InputError("This fit does not know current practice. Assign the arms with kinrl plan --assign.")
         chances = np.where(piloted[:, None], chances, practice[rows])

@@ -42,6 +42,8 @@ def evaluate(
     anytime: bool = False,
     seed: int = 0,
     jobs: int | None = None,
+    reward_model: Any = None,
+    logger_model: Any = None,
     **roles: Any,
 ) -> Value:
     """The value of a policy on a log. Rows that a fit was learnt from never value it.
@@ -56,7 +58,7 @@ def evaluate(
         discount, costs and roles.
     baseline
         Another such policy, which then stands in for the logger.
-    discount, horizon, lags, seed, jobs
+    discount, horizon, lags, seed, jobs, reward_model, logger_model
         As for `fit`.
     anytime
         Give intervals that hold however often a growing log is looked at.
@@ -85,6 +87,8 @@ def evaluate(
         seed=seed,
         cost=remembered.cost,
         discount_per=remembered.discount_per,
+        reward_model=reward_model,
+        logger_model=logger_model,
     )
     with threads(jobs):
         fresh, share = unseen_episodes(fitted, read) if fitted else (None, 0.0)

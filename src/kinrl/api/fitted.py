@@ -20,7 +20,6 @@ from kinrl.logs.log import Log
 from kinrl.pipeline.agents import agent_of
 from kinrl.pipeline.results import Result
 from kinrl.pipeline.summary import summary_of
-from kinrl.pipeline.targets import is_rule
 from kinrl.pipeline.words.warnings import value_with_warnings
 from kinrl.policies.agent import Agent
 from kinrl.policies.controller import Controller
@@ -106,7 +105,7 @@ class Fitted:
     @property
     def version(self) -> str:
         """Names these very policies. `kinrl act` records it with each decision."""
-        return self._result.identity or self._result.facts.fingerprint
+        return self._result.identity
 
     def plan(self, min_gain: float, *, power: float = 0.8, per_week: float | None = None, split: float = 0.5) -> "Plan":
         """Size a pilot of this policy against current practice.
@@ -459,6 +458,8 @@ def load(path: PathLike) -> Fitted:
 
 def fitted_policy(policy: Any) -> Fitted | None:
     """None for a policy that is not a fit."""
+    from kinrl.pipeline.targets import is_rule
+
     if isinstance(policy, Fitted):
         return policy
     if callable(policy) or is_rule(policy):

@@ -57,7 +57,9 @@ def fit(
     progress
         Called with a stage and the share done.
     **options
-        The other flags of `kinrl fit`, which docs/reference.md lists.
+        The other flags of `kinrl fit`, which docs/reference.md lists. `reward_model` and `logger_model` take a
+        scikit-learn regressor and classifier, for the doubly robust value of a decision and for estimating
+        propensities.
 
     Returns
     -------

@@ -13,7 +13,6 @@ from kinrl.evaluation.estimators.protocol import Basis, Estimator
 from kinrl.evaluation.folds import Question
 from kinrl.evaluation.inference import (
     LEARNT_TAIL,
-    LEAST_CLUSTERS,
     TAIL,
     Clusters,
     Inference,
@@ -27,7 +26,7 @@ from kinrl.evaluation.overlap import LEAST_SUPPORT, Overlap
 from kinrl.evaluation.replay import Replay
 from kinrl.evaluation.value import Value, robustness_value
 from kinrl.evaluation.weights import are_degenerate, discounted, effective_sample_size
-from kinrl.intervals import Interval
+from kinrl.intervals import LEAST_CLUSTERS, Interval
 from kinrl.logs.misfit import Misfit, propensity_misfit
 
 _LEAST_MODEL_ROWS, _LEAST_TASKS = 300, 3

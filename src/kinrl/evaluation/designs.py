@@ -1,6 +1,7 @@
 """What the models of the value regress on: all that the log shows before an action, or a hidden state's beliefs."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.models import screening
 from kinrl.models.behaviour import is_blind
+from kinrl.models.given import GivenRewards
 from kinrl.models.returns import returns_ahead
 from kinrl.models.ridge import gram
 from kinrl.models.smooth import MANY_ACTIONS, SmoothQ, draw_basis, trimmed
@@ -55,6 +57,7 @@ class FeatureRegressors:
         linear: bool,
         critic: bool,
         past_rewards: bool,
+        reward_model: Any = None,
     ) -> None:
         """`linear` leaves out the sigmoids, and `critic` tunes the penalties for one."""
         episodes, self.covariates = log.episodes, Covariates(log, past_rewards=past_rewards)
@@ -77,7 +80,11 @@ class FeatureRegressors:
         model = SmoothQ(self.basis, blocks, features, rows, moves, count, weights=episodes.case_weights)
         untuned, targets = model.ridge.penalties, outcomes(scaled, lags)
         model.tune(targets, 4)
-        self.outcome, self.unit = trimmed(Smooth(self.basis, weights := model.fit(targets))), unit
+        self.outcome: Smooth | GivenRewards = trimmed(Smooth(self.basis, weights := model.fit(targets)))
+        self.unit = unit
+        if reward_model is not None:
+            own = targets * unit, episodes.case_weights
+            self.outcome, self.unit = GivenRewards.fit(reward_model, features, moves, count, *own), 1.0
         penalties, uses = model.ridge.penalties, _uses(model, weights)
         if critic and episodes.lengths.max() > 1:
             # Penalties that suit the logger's one-step targets, which are much less noisy than its returns.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,7 @@ class Question:
     extremes: tuple[float, float, float, float] | None = None
     """The least and greatest reward that were seen: before an episode's end, and at it."""
     attrition: Attrition | None = None
+    reward_model: Any = None
 
     def select(self, chosen: Ints) -> "Question":
         """The same question of some episodes."""
@@ -159,6 +161,7 @@ class HeldOut:
             linear=by_beliefs,
             critic=not by_beliefs,
             past_rewards=self.past_rewards,
+            reward_model=question.reward_model,
         )
 
 

@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from kinrl.arrays import Bools, Floats, Ints, means_by, numbered, sums_by
-from kinrl.intervals import Interval
+from kinrl.intervals import LEAST_CLUSTERS, Interval
 
-LEAST_CLUSTERS = 10
 TAIL = 0.025
 LEARNT_TAIL = TAIL / 2
 """For the gain of a learnt policy, which follows noise that all folds share whichever way it points (Bonferroni)."""

@@ -11,8 +11,8 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints, numbered, sums_by
 from kinrl.evaluation.excursions import decision_blocks
-from kinrl.evaluation.inference import LEAST_CLUSTERS, Clusters
-from kinrl.intervals import Interval
+from kinrl.evaluation.inference import Clusters
+from kinrl.intervals import LEAST_CLUSTERS, Interval
 from kinrl.logs import spill
 from kinrl.logs.episodes import Episodes
 

@@ -6,7 +6,7 @@ from math import ceil, sqrt
 from statistics import NormalDist
 from typing import Any, Literal
 
-from kinrl.intervals import Interval, Verdict
+from kinrl.intervals import LEAST_CLUSTERS, Interval, Verdict
 
 _LEVELS = ("policy", "logger", "importance", "self_normalized", "doubly_robust")
 
@@ -120,7 +120,9 @@ class Value:
 def pilot_units(current: float, new: float, gain: float, power: float = 0.8, split: float = 0.5) -> int:
     """For a two-sided test at 5%, from each arm's standard deviation, with Guenther's (1981) term for the t test."""
     errors = 1.96 + NormalDist().inv_cdf(power)
-    return ceil(min(errors**2 * ((new / gain) ** 2 / split + (current / gain) ** 2 / (1 - split)) + 1.96**2 / 2, 1e15))
+    units = errors**2 * ((new / gain) ** 2 / split + (current / gain) ** 2 / (1 - split)) + 1.96**2 / 2
+    # An arm with fewer gets no interval.
+    return ceil(min(max(units, LEAST_CLUSTERS / min(split, 1 - split)), 1e15))
 
 
 def robustness_value(gain: Interval, rows: int) -> float | None:

@@ -49,7 +49,8 @@ def tree_in(
         best = np.where(met.open_choices[rows], scores, -np.inf).max(axis=1, keepdims=True)
         features.append(pupil.memories(met)[rows])
         regrets.append((best - scores).clip(0, _MOST_REGRET))
-        return float(found.returns(discounts).mean() / discounts.sum())
+        # A tree, too, can lead to where the simulator only guesses.
+        return float(found.returns(discounts, found.cautious).mean() / discounts.sum())
 
     def grown(wanted: list[int]) -> list[ScoringPolicy]:
         distiller = Distiller(np.vstack(features), np.vstack(regrets), np.ones(_ROWS * len(features)))

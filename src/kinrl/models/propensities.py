@@ -15,6 +15,7 @@ from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import in_pieces, piecewise, stratified_folds
 from kinrl.models.boosting import booster, import_sklearn, on_one_thread
+from kinrl.models.given import fitted_copy
 
 _FIT_ROWS, _CHUNK_ROWS, _FOLDS = 40_000, 100_000, 3
 _LEAST_ROWS, _LEAST_BOOSTED_ROWS, _MOST_BOOSTED_ACTIONS = 30, 300, 12
@@ -39,8 +40,9 @@ class Behaviour:
     """The least balanced covariates, with their standardised mean differences before and after weighting."""
 
 
-def estimate_behaviour(log: Log, rng: np.random.Generator) -> Behaviour:
-    """By the actions' shares, logistic regression, boosted trees or the mean of those two: whichever predicts best."""
+def estimate_behaviour(log: Log, rng: np.random.Generator, classifier: Any = None) -> Behaviour:
+    """By the user's `classifier`, or else whichever predicts best of the actions' shares, logistic regression, boosted
+    trees and the mean of those two."""
     episodes, count = log.episodes, log.episodes.action_count
     blocks = in_pieces(episodes, 3 * _FOLDS)
     folds, pieces = blocks.per_row(stratified_folds(blocks, _FOLDS, rng)), episodes.chopped(_CHUNK_ROWS // 10)
@@ -53,13 +55,16 @@ def estimate_behaviour(log: Log, rng: np.random.Generator) -> Behaviour:
 
     def fitted(side: int, rng: np.random.Generator) -> list[Guess]:
         rows = free & (sides != side)
-        return _models(features[rows], sample.episodes.actions[rows], cases[rows], shares, rng)
+        return _models(features[rows], sample.episodes.actions[rows], cases[rows], shares, rng, classifier)
 
     models = parallel_map(lambda job: fitted(*job), enumerate(rng.spawn(_FOLDS)))
-    held_out = [_chances([each[kind] for each in models], features, sides, sample.episodes) for kind in range(4)]
+    held_out = [
+        _chances([each[kind] for each in models], features, sides, sample.episodes) for kind in range(len(models[0]))
+    ]
     logs = np.log([_taken(chances, sample.episodes) for chances in held_out]) * cases
     best = int(logs.sum(axis=1).argmax())
     best *= (lead := logs[best] - logs[0]).sum() > _CLEARLY * np.sqrt(lead @ lead)
+    best = best if classifier is None else 1
 
     propensities, tried = spill.allocate((episodes.rows,), float), spill.allocate((episodes.rows, count), bool)
     for chunk in np.split(np.arange(len(pieces)), np.flatnonzero(np.diff(pieces.offsets[1:] // _CHUNK_ROWS)) + 1):
@@ -85,12 +90,17 @@ def estimate_behaviour(log: Log, rng: np.random.Generator) -> Behaviour:
     )
 
 
-def _models(features: Floats, actions: Ints, cases: Floats, shares: Floats, rng: np.random.Generator) -> list[Guess]:
+def _models(
+    features: Floats, actions: Ints, cases: Floats, shares: Floats, rng: np.random.Generator, classifier: Any
+) -> list[Guess]:
     def constant(features: Floats) -> Floats:
         return np.tile(shares, (len(features), 1))
 
     if len(actions) < _LEAST_ROWS or not features.shape[1] or not np.ptp(actions):
-        return [constant] * 4
+        return [constant] * (4 if classifier is None else 2)
+    if classifier is not None:
+        model = fitted_copy(classifier, features, actions, cases)
+        return [constant, lambda features: _for_all_actions(model, features, shares)]
     linear = _logistic(features, actions, cases, shares)
     if len(actions) < _LEAST_BOOSTED_ROWS or len(np.unique(actions)) > _MOST_BOOSTED_ACTIONS:
         return [constant, linear, linear, linear]

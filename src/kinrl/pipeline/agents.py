@@ -1,7 +1,6 @@
 """The agent of one task."""
 
 from collections.abc import Mapping
-from hashlib import blake2b
 from typing import Any
 
 from kinrl.errors import InputError
@@ -48,7 +47,7 @@ def agent_of(
         _marks(result, group, number if traits and traits.traits else -1, adaptation is not None),
         adaptation=adaptation,
         floor=_floor(result, floor, learn=learn),
-        net_reward=result.net_reward if result.identity else None,
+        net_reward=result.net_reward,
     )
 
 
@@ -78,21 +77,5 @@ def _floor(result: Result, floor: float | None, *, learn: bool) -> float:
 
 def _marks(result: Result, group: int, task: int, adapts: bool) -> list[str]:
     group = group if result.trained.partition.count > 1 else 0
-    if result.identity:
-        return [f"{result.identity}-{group}-{task}" + "-learning" * adapts]
-    # A state stored with a fit of format 1 names only the log, the seed and the group.
-    earlier, settings = f"{result.facts.fingerprint}-{result.settings.seed}-{group}", result.settings
-    options = (
-        settings.discount,
-        settings.method,
-        settings.sharing,
-        settings.nodes,
-        settings.explore,
-        settings.holdout,
-        settings.cost,
-        settings.max_rate,
-    )
-    return [
-        f"{earlier}-{blake2b(repr((options, result.codebook.code_counts)).encode(), digest_size=4).hexdigest()}",
-        earlier,
-    ]
+    aliases = (each.replace("{group}", str(group)) for each in result.aliases)
+    return [f"{result.identity}-{group}-{task}" + "-learning" * adapts, *aliases]

@@ -10,8 +10,8 @@ import numpy as np
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.simulated import NAME as SIMULATOR
-from kinrl.evaluation.inference import LEAST_CLUSTERS, Scores, between_folds, reconciled
-from kinrl.intervals import Interval
+from kinrl.evaluation.inference import Scores, between_folds, reconciled
+from kinrl.intervals import LEAST_CLUSTERS, Interval
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners.caps import Cap, within_caps
 from kinrl.learners.protocol import Candidate

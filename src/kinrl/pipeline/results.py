@@ -130,11 +130,15 @@ class Result:
     """None where no value was asked for."""
     selection: Selection | None = None
     """None where one learner offered one candidate."""
-    identity: str | None = None
-    """A digest of the policies, which an agent's stored state names. Fits saved in format 1 have none."""
+    identity: str = ""
+    """A digest of the policies, which an agent's stored state names."""
     succession: Succession | None = None
     simulator: Simulator | None = None
     """Its rewards are net of costs, and more is better. None where the fit learnt none."""
+    aliases: tuple[str, ...] = ()
+    """What else a stored state may name, with `{group}` for its group."""
+    charges_costs: bool = True
+    """Whether agents take costs off the rewards that they are told."""
 
     def numbers_of(self, names: Sequence[str]) -> Ints:
         """Each task's number in the fit, or -1."""
@@ -187,7 +191,7 @@ class Result:
     def net_reward(self, action: int, reward: float) -> float:
         """As the learners saw it."""
         price = sum(cost for label, cost in self.settings.cost.items() if action in self.codebook.named_actions(label))
-        return (-reward if self.roles.minimize else reward) - price
+        return (-reward if self.roles.minimize else reward) - price * self.charges_costs
 
     @cached_property
     def groups(self) -> list[list[str]]:

@@ -1,8 +1,6 @@
 """Controllers as files for other tools. docs/export.md defines the formats."""
 
 import json
-import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,19 +10,15 @@ from kinrl.arrays import Floats
 from kinrl.errors import InputError
 from kinrl.files import PathLike, write_text
 from kinrl.logs.codebook import Codebook
-from kinrl.policies.alphabet import MAX_SYMBOLS, Alphabet
 from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.dot import to_dot
-from kinrl.policies.imitating import all_combinations
 from kinrl.policies.pg import read_pg, to_pg
 
 __all__ = ["export", "read_pg"]
 
-_MOST_ENTRIES = 2_000_000
 _NEAREST_NOTE = (
-    "The columns have too many combinations to list. For one that is not listed, take the first symbol that shares "
-    "the most codes with it. Code that takes symbol 0 instead is approximate."
+    "For a combination of codes that is not listed, take the first symbol that shares the most codes with it."
 )
 
 
@@ -51,9 +45,8 @@ def export(
     if format == "dot":
         write_text(path, to_dot(controller, codebook))
         return ()
-    controller, codebook = _spelled_out(controller, codebook)
     write_text(path, to_json(controller, codebook))
-    return (_NEAREST_NOTE,) if controller.alphabet.nearest else ()
+    return (_NEAREST_NOTE,) if _takes_nearest(controller) else ()
 
 
 def to_json(controller: DeterministicController | Controller, codebook: Codebook) -> str:
@@ -74,33 +67,14 @@ def to_json(controller: DeterministicController | Controller, codebook: Codebook
             "start": short_numbers(controller.start),
             "next": short_numbers(controller.transition),
         }
-    if controller.alphabet.nearest:
+    if _takes_nearest(controller):
         fields["nearest"] = True
     lines = [f'  "{key}": {json.dumps(value, ensure_ascii=False, allow_nan=False)}' for key, value in fields.items()]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def _spelled_out(
-    controller: DeterministicController | Controller, codebook: Codebook
-) -> tuple[DeterministicController | Controller, Codebook]:
-    """Readers of the JSON take an unlisted combination for symbol 0, so each that would have a nearest is listed."""
-    alphabet = controller.alphabet
-    if not alphabet.nearest or len(codebook.columns) == 1:
-        return replace(controller, alphabet=Alphabet(alphabet.codes)), codebook
-    read = np.flatnonzero(alphabet.codes.any(axis=0)).tolist()
-    narrow = replace(codebook, columns=tuple(codebook.columns[place] for place in read))
-    links: np.ndarray = (
-        controller.successor if isinstance(controller, DeterministicController) else controller.transition
-    )
-    if math.prod(narrow.code_counts) > max(len(alphabet), min(MAX_SYMBOLS, _MOST_ENTRIES // links[:, 0].size)):
-        return controller, codebook
-    codes = all_combinations(codebook.code_counts, read).codes
-    symbols, listed = alphabet.symbols(codes), Alphabet(codes[:, read])
-    if isinstance(controller, DeterministicController):
-        return replace(
-            controller, alphabet=listed, start=controller.start[symbols], successor=links[:, symbols]
-        ), narrow
-    return replace(controller, alphabet=listed, start=controller.start[symbols], transition=links[:, symbols]), narrow
+def _takes_nearest(controller: DeterministicController | Controller) -> bool:
+    return controller.alphabet.nearest and controller.alphabet.codes.shape[1] > 1
 
 
 def short_numbers(chances: Floats) -> list[Any]:

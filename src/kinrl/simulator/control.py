@@ -1,8 +1,6 @@
 """Training a policy in a simulator, by proximal policy optimisation (Schulman and others, 2017).
 
-Rewards are lowered where the members disagree (Yu and others, 2020), where a run would leave the logged range, and
-where its memory is unlike any logged.
-Runs are in NumPy, and only the updates in JAX.
+It seeks the cautious rewards. Runs are in NumPy, and only the updates in JAX.
 """
 
 from dataclasses import dataclass
@@ -17,12 +15,10 @@ from kinrl.arrays import Floats, draw
 from kinrl.policies.smooth import Basis, Smooth
 from kinrl.simulator.compiling import compiled
 from kinrl.simulator.network import Weights
-from kinrl.simulator.world import Outcome, Runs, Simulator, Starts
+from kinrl.simulator.world import Runs, Simulator, Starts
 
 RUNS, _STEPS, _ROUNDS, _BATCHES, _PASSES = 256, 16, 60, 4, 3
 _WIDTH, _RATE, _TRACE, _CLIP, _ENTROPY = 64, 0.01, 0.95, 0.3, 0.05
-_DOUBT, _STRAYING, _NOVELTY = 0.2, 3.0, 0.3
-"""What each costs, in standard deviations of the reward."""
 _DIRECT = 0.3
 """Slows the weights that skip the hidden layer."""
 _CLOSED = -1e4
@@ -35,12 +31,6 @@ class Aim:
     """Nothing counts after the longest logged episode's last step."""
     ending: bool
     """Episodes end by themselves, so the level of the rewards matters."""
-
-
-def cautious(outcome: Outcome, simulator: Simulator) -> Floats:
-    return outcome.rewards - simulator.columns.numbers[0].scale * (
-        _DOUBT * outcome.doubt + _STRAYING * outcome.strayed + _NOVELTY * outcome.novelty
-    )
 
 
 def trained_actor(
@@ -69,7 +59,7 @@ def trained_actor(
             outcome = runs.step(actions, restart=(left == 0) | final, pool=starts)
             ended, logged = outcome.ended | final, logs[np.arange(RUNS), actions]
             ahead = (
-                (cautious(outcome, simulator) - level) / unit,
+                (outcome.cautious - level) / unit,
                 aim.discount * outcome.onward * ~ended,
                 (left > 0) | ended,
             )

@@ -20,6 +20,7 @@ class Played:
     """`[rows]`: the rewards without their noise."""
     decay: Floats
     """`[rows]`: what uneven gaps multiply the discount by."""
+    cautious: Floats
     novelty: Floats
 
     def returns(self, discounts: Floats, rewards: Floats | None = None) -> Floats:
@@ -55,7 +56,7 @@ def played(
         if not alive.any():
             break
     kept, *others = (np.stack(each, axis=1) for each in zip(*rows, strict=True))
-    readings, codes, actions, propensities, available, opened, decay, expected, drawn, *_, novelty = (
+    readings, codes, actions, propensities, available, opened, decay, expected, drawn, *_, cautious, novelty = (
         each[kept] for each in others
     )
     episodes = Episodes(
@@ -73,7 +74,7 @@ def played(
         numbers={place: readings[:, place] for place, each in enumerate(codebook.columns) if each.edges is not None},
         allowed=None if opened.all() else opened,
     )
-    return Played(episodes, expected, decay, novelty)
+    return Played(episodes, expected, decay, cautious, novelty)
 
 
 def open_actions(runs: Runs, codebook: Codebook) -> Bools | None:

@@ -16,6 +16,8 @@ from kinrl.simulator.columns import Columns
 
 VECTOR = 4
 """How many numbers each task has of its own."""
+_DOUBT, _STRAYING, _NOVELTY = 0.2, 3.0, 0.3
+"""What each costs a cautious policy, in standard deviations of the reward."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +75,9 @@ class Outcome(NamedTuple):
     ended: Bools
     onward: Floats
     """What the time to the next row multiplies the discount by."""
-    doubt: Floats
-    """The spread of the members' predictions, in standard units."""
-    strayed: Floats
-    """From 0 to 1: how far the next row was expected to lie outside all that was logged. It is put at the edge."""
+    cautious: Floats
+    """The rewards, lowered where the members disagree (Yu and others, 2020), where the next row is expected to lie
+    outside all that was logged, and by the novelty."""
     novelty: Floats
     """The log of how far out the memory was, by its squared Mahalanobis distance; or 0 among the logged ones."""
 
@@ -105,15 +106,14 @@ class Runs:
         noisy = np.split(logits + rng.gumbel(size=logits.shape), np.cumsum(columns.sizes)[:-1], axis=1)
         ended, *outcomes = (each.argmax(axis=1) for each in noisy)
         reward, (means, onward) = columns.numbers[0], ahead.means[own].T.astype(float)
-        outcome = Outcome(
-            (reward.level + reward.scale * means).clip(reward.values[0], reward.values[-1]),
-            reward.value(np.zeros(count), departures[:, 0]),
-            ended == 1,
-            np.exp(onward),
-            _doubt(ahead),
-            columns.strayed(self._last, centres) * (ended == 0),
-            np.log(np.square(simulator.whitener[0] + self.memory @ simulator.whitener[1:]).sum(axis=1).clip(min=1)),
+        expected = (reward.level + reward.scale * means).clip(reward.values[0], reward.values[-1])
+        novelty = np.log(
+            np.square(simulator.whitener[0] + self.memory @ simulator.whitener[1:]).sum(axis=1).clip(min=1)
         )
+        strayed = columns.strayed(self._last, centres) * (ended == 0)
+        cautious = expected - reward.scale * (_DOUBT * _doubt(ahead) + _STRAYING * strayed + _NOVELTY * novelty)
+        drawn = reward.value(np.zeros(count), departures[:, 0])
+        outcome = Outcome(expected, drawn, ended == 1, np.exp(onward), cautious, novelty)
 
         logged = rng.integers(len(pool.tasks), size=count)
         self.readings = columns.readings(self._last, departures, outcomes, pool.readings[logged])
@@ -146,6 +146,7 @@ class Runs:
 
 
 def _doubt(ahead: network.Forecast) -> Floats:
+    """The spread of the members' predictions, in standard units."""
     shares = np.exp(ahead.shares - ahead.shares.max(axis=2, keepdims=True))
     centres = np.einsum("mrk,mrkn->mrn", shares / shares.sum(axis=2, keepdims=True), ahead.centres[..., 1:])
     return np.sqrt(ahead.means[..., 0].var(axis=0) + centres.var(axis=0).sum(axis=1) / max(centres.shape[2], 1))

@@ -85,7 +85,7 @@ def _versions(folder: Path) -> list[Path]:
 def _keep_version(folder: Path, result: Result) -> None:
     with suppress(InputError):
         before, kept = read_result(folder), _versions(folder)
-        version = before.identity or before.facts.fingerprint
+        version = before.identity
         if version != result.identity and not any(path.stem.endswith(version) for path in kept):
             with replacing(private_folder(folder) / "versions" / f"{len(kept):06}-{version}.zip") as scratch:
                 shutil.copyfile(folder / POLICY, scratch)

@@ -1,5 +1,6 @@
 """From each earlier format of archive to the next. A migration sees stored fields, and never a class."""
 
+from hashlib import blake2b
 from typing import Any
 
 from kinrl import formats
@@ -25,7 +26,7 @@ _ADDED: dict[int, dict[str, Fields]] = {
         "Codebook": {"levers": [], "combinations": [], "limits": []},
         "Facts": {"shares": None},
         "Findings": {"guards": []},
-        "Result": {"succession": None, "simulator": None},
+        "Result": {"succession": None, "simulator": None, "aliases": [], "charges_costs": True},
         "ScoringPolicy": {"recurrence": None},
         "Settings": {"capacity": {"dict": {}}, "discount_per": None},
     },
@@ -36,4 +37,18 @@ _ADDED: dict[int, dict[str, Fields]] = {
 def migrated(kind: str, fields: Fields, version: int) -> Fields:
     for following in range(version + 1, formats.ARCHIVE + 1):
         fields = _ADDED[following].get(kind, {}) | fields
-    return fields
+    return _identified(fields) if kind == "Result" and fields["identity"] is None else fields
+
+
+def _identified(result: Fields) -> Fields:
+    """Format 1 had no identity. Its agents took rewards as they came, and their states named the log and options."""
+    settings, columns = result["settings"]["fields"], result["codebook"]["fields"]["columns"]
+    options = (
+        *(settings[name] for name in ("discount", "method", "sharing", "nodes", "explore", "holdout")),
+        *(settings[name]["dict"] for name in ("cost", "max_rate")),
+    )
+    codes = tuple(len(column["fields"]["labels"]) + 1 for column in columns)
+    digest = blake2b(repr((options, codes)).encode(), digest_size=4).hexdigest()
+    log = f"{result['facts']['fields']['fingerprint']}-{settings['seed']}"
+    aliases = [f"{log}-{{group}}-{digest}", f"{log}-{{group}}"]
+    return result | {"identity": f"{log}-{digest}", "aliases": aliases, "charges_costs": False}

@@ -127,7 +127,8 @@ RECORDS = (
     Record(
         "Result",
         Result,
-        "codebook roles task_names facts settings trained selection identity succession simulator",
+        """codebook roles task_names facts settings trained selection identity succession simulator aliases
+        charges_costs""",
         findings="evaluation",
     ),
     *_INPUTS,

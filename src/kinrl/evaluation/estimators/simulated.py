@@ -8,8 +8,9 @@ import numpy as np
 
 from kinrl.arrays import means_by, numbered
 from kinrl.evaluation.estimators.protocol import Basis, by_parts
-from kinrl.evaluation.inference import LEAST_CLUSTERS, Scores
+from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay, Replay
+from kinrl.intervals import LEAST_CLUSTERS
 
 NAME = "simulator"
 _CARRIED, _DOUBTED, _BLURRED = 0.5, 0.8, 0.15

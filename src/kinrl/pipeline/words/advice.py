@@ -68,7 +68,7 @@ def _doubts(result: Result, evaluation: Evaluation, terms: Vocabulary) -> Iterat
     if any(warning != ESTIMATED for warning in warnings_of(result)):
         yield "there are warnings"
     if value.support is None:
-        yield "this fit is from an earlier release, which made fewer checks"
+        yield "overlap was not checked"
     elif value.support < _FULL_SUPPORT:
         yield "the log does not cover all that the policy does"
     if evaluation.latest and evaluation.latest.verdict != "better":

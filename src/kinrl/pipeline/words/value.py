@@ -87,6 +87,12 @@ def outlook(value: Value, terms: Vocabulary | None = None) -> str:
         )
     if (more := value.more_episodes) is None:
         return f"Nothing in this log shows a {terms.gain}."
+    if value.basis == "model" and more < value.episodes:
+        return (
+            "Most of the doubt is in the models, which must guess where the policy leads. If the "
+            f"{terms.gain} is as it looks, a pilot of about {more:,} {terms.unit}s would confirm it. kinrl plan sizes "
+            f"one for the least {terms.gain} that is worth having."
+        )
     if more > _HOPELESS * value.episodes:
         return f"A {terms.gain} this small would take over {_HOPELESS} times as many {terms.unit}s to confirm."
     return (

@@ -51,8 +51,6 @@ def describe(fit: Essentials) -> Json:
     policies, scorers = Distinct(), Distinct()
     *by_group, pool = (policies.place(policy_json(policy, scorers)) for policy in fit.policies)
     adaptation = None if trained.profiles or not fit.traits else _adaptation(fit, scorers)
-    # Agents of fits saved in format 1 take rewards as they come.
-    net_reward = result.net_reward if result.identity else lambda _, reward: reward
     alike = len({*by_group, pool}) == 1 and not (trained.profiles or fit.traits)
     groups = dict(zip(trained.tasks.tolist(), trained.partition.labels.tolist(), strict=True))
     tasks = (
@@ -74,8 +72,8 @@ def describe(fit: Essentials) -> Json:
             asdict(column if place in read else Column(column.name, (), source=column.source))
             for place, column in enumerate(codebook.columns)
         ],
-        "reward_sign": -1 if result.identity and result.roles.minimize else 1,
-        "costs": [-net_reward(action, 0.0) for action in actions],
+        "reward_sign": -1 if result.roles.minimize else 1,
+        "costs": [-result.net_reward(action, 0.0) for action in actions],
         "task_features": sorted(_task_features(fit)),
         "salt": fit.salt,
         "tasks": [name for name, _ in tasks],
