@@ -17,7 +17,7 @@ import postgres
 from scipy import stats
 
 import kinrl
-from kinrl.logs import databases
+from kinrl.logs.sources import databases
 
 WEEK, WEEKS, RUNS_A_FIT = 500, 12, 10
 ROLES = {"independent": True, "observation": "x*"}

@@ -54,6 +54,14 @@ def test_imports_point_one_way():
     assert not upward
 
 
+def test_the_stages_of_reading_a_log_import_one_way():
+    stages = ["cells", "sources", "columns", "checks", "merging", "intake"]
+    for place, stage in enumerate(stages):
+        for path in (SOURCE / "logs" / stage).glob("*.py"):
+            text = path.read_text(encoding="utf-8")
+            assert not [later for later in stages[place + 1 :] if f"kinrl.logs.{later}" in text], path
+
+
 def test_no_modules_import_each_other_in_a_cycle():
     """Imports inside a function, or only for types, count too."""
     paths = {

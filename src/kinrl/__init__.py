@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from kinrl.evaluation.value import Value
     from kinrl.intervals import Interval
     from kinrl.learners.protocol import Learner, Training
+    from kinrl.logs.intake.reading import read_log
     from kinrl.logs.log import Log
-    from kinrl.logs.reading import read_log
     from kinrl.policies.agent import Agent
 
 __all__ = [
@@ -57,7 +57,7 @@ _HOMES = {
     "explore": "api.exploring",
     "fit": "api.fitting",
     "load": "api.fitted",
-    "read_log": "logs.reading",
+    "read_log": "logs.intake.reading",
 }
 _PACKAGES = {"aspects", "report", "transfer", "worlds"}
 

@@ -12,7 +12,7 @@ from manual import ROOT, run_page
 from postgres import PASSWORD
 
 import kinrl
-from kinrl.logs import databases
+from kinrl.logs.sources import databases
 
 EVERY_KIND = pytest.mark.parametrize("database", ["sqlite", "duckdb", "postgresql"], indirect=True)
 SERVED = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)

@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 from kinrl import InputError, read_log
-from kinrl.logs import delimited, spill
+from kinrl.logs import spill
+from kinrl.logs.sources import delimited
 
 
 def with_header(table, change):

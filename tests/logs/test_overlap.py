@@ -6,8 +6,8 @@ import pytest
 
 from kinrl import Log, read_log
 from kinrl.logs import spill
-from kinrl.logs.overlap import merged
-from kinrl.logs.sketches import seen_share, sketch
+from kinrl.logs.merging.overlap import merged
+from kinrl.logs.merging.sketches import seen_share, sketch
 
 REWARDS = {
     "continuous": lambda rng, size: rng.normal(size=size).round(2),

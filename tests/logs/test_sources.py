@@ -12,7 +12,7 @@ import rdata
 import xlsxwriter
 
 from kinrl import InputError, read_log
-from kinrl.logs.reading import read_as_before
+from kinrl.logs.intake.reading import read_as_before
 from kinrl.logs.writing import write_table
 
 
@@ -65,8 +65,8 @@ def test_an_error_cell_is_empty(error, tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_a_forked_child_does_not_hang(saved):
     code = f"""
-import multiprocessing, kinrl, kinrl.logs.forks
-kinrl.logs.forks.PATIENCE_SECONDS = 0.3
+import multiprocessing, kinrl, kinrl.logs.sources.forks
+kinrl.logs.sources.forks.PATIENCE_SECONDS = 0.3
 kinrl.read_log({str(saved("action,reward a,1"))!r})
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.apply_async(kinrl.read_log, [{str(saved("action,reward a,1"))!r}]).get(20))

@@ -13,15 +13,15 @@ from kinrl.api.fitted import Fitted
 from kinrl.api.next_actions import next_actions
 from kinrl.api.predicting import predictions
 from kinrl.errors import InputError
-from kinrl.logs import databases
+from kinrl.logs.cells.tables import Table
+from kinrl.logs.cells.texts import as_texts
+from kinrl.logs.columns.record import hashed
+from kinrl.logs.intake.pending import has_decisions, read_pending
+from kinrl.logs.intake.reading import table_as_before
 from kinrl.logs.labels import counted
-from kinrl.logs.pending import has_decisions, read_pending
-from kinrl.logs.reading import table_as_before
-from kinrl.logs.record import hashed
 from kinrl.logs.roles import Roles
-from kinrl.logs.sources import NoRowsError
-from kinrl.logs.tables import Table
-from kinrl.logs.texts import as_texts
+from kinrl.logs.sources import databases
+from kinrl.logs.sources.opening import NoRowsError
 
 VERSION = "policy_version"
 

@@ -13,13 +13,13 @@ from kinrl.arrays import Bools
 from kinrl.errors import InputError
 from kinrl.evaluation.value import Value
 from kinrl.kernels.pool import threads
-from kinrl.logs.counterparts import NEW, counterparts
+from kinrl.logs.intake.reading import read_as_before
 from kinrl.logs.joining import in_common_codes
 from kinrl.logs.log import Log
-from kinrl.logs.reading import read_as_before
+from kinrl.logs.merging.counterparts import NEW, counterparts
+from kinrl.logs.merging.sketches import seen_share
 from kinrl.logs.recoding import widened
 from kinrl.logs.roles import Roles
-from kinrl.logs.sketches import seen_share
 from kinrl.pipeline.assessing import value_of
 from kinrl.pipeline.preparing import default_discount
 from kinrl.pipeline.results import Result

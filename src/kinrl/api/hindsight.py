@@ -8,9 +8,9 @@ import polars as pl
 
 from kinrl.arrays import Floats
 from kinrl.errors import InputError
-from kinrl.logs import leaks
+from kinrl.logs.checks import leaks
+from kinrl.logs.checks.evidence import LOG_EVIDENCE, binomial_evidence
 from kinrl.logs.conditions import parse_guard
-from kinrl.logs.evidence import LOG_EVIDENCE, binomial_evidence
 from kinrl.logs.log import Log
 
 _CURE = "A policy may read only what was known before the action. Pass --allow-leaks if it really does."

@@ -8,10 +8,10 @@ import polars as pl
 from kinrl.api.deciding import Request, decided
 from kinrl.api.fitted import Fitted
 from kinrl.arrays import Bools
+from kinrl.logs.columns.record import hashed
 from kinrl.logs.episodes import concatenate
+from kinrl.logs.intake.pending import Pending
 from kinrl.logs.log import Log
-from kinrl.logs.pending import Pending
-from kinrl.logs.record import hashed
 from kinrl.pipeline.outlook import Cases, adapting_tasks, outlook_of
 
 

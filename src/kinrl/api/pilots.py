@@ -18,13 +18,13 @@ from kinrl.evaluation.value import pilot_units
 from kinrl.evaluation.weights import Weighted, are_degenerate, discounted, discounts_for
 from kinrl.intervals import Interval, Verdict
 from kinrl.kernels.pool import threads
-from kinrl.logs.casting import wanted_headers
-from kinrl.logs.durations import days_of
+from kinrl.logs.cells.durations import days_of
+from kinrl.logs.cells.texts import as_texts
+from kinrl.logs.columns.casting import wanted_headers
+from kinrl.logs.intake.reading import reading_of
 from kinrl.logs.labels import counted, listing, quoted
 from kinrl.logs.log import Log
-from kinrl.logs.reading import reading_of
-from kinrl.logs.sources import open_table
-from kinrl.logs.texts import as_texts
+from kinrl.logs.sources.opening import open_table
 from kinrl.pipeline.flow import current_part
 from kinrl.pipeline.outlook import replayed
 from kinrl.pipeline.preparing import as_logged, in_canonical_order, question_of

@@ -10,8 +10,8 @@ import polars as pl
 from kinrl.api.deciding import Request, decided, decision_columns
 from kinrl.arrays import Ints
 from kinrl.errors import InputError
+from kinrl.logs.intake.pending import Rows, read_rows
 from kinrl.logs.log import Log
-from kinrl.logs.pending import Rows, read_rows
 from kinrl.logs.roles import Roles
 from kinrl.pipeline.advantages import ActionGains
 from kinrl.pipeline.outlook import Cases, outlook_of, replayed

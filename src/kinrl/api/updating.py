@@ -7,8 +7,8 @@ from typing import Any
 from kinrl.errors import InputError
 from kinrl.kernels.processes import workers_for
 from kinrl.learners.protocol import Earlier, Learner
+from kinrl.logs.intake.reading import read_more
 from kinrl.logs.log import Log
-from kinrl.logs.reading import read_more
 from kinrl.logs.roles import Roles, flag
 from kinrl.pipeline.flow import run
 from kinrl.pipeline.progress import Progress

@@ -12,11 +12,11 @@ from kinrl.arrays import Floats
 from kinrl.aspects.views import Views
 from kinrl.errors import InputError
 from kinrl.files import PathLike, replacing
-from kinrl.logs.fields import NO_LABEL, Field
+from kinrl.logs.cells.fields import NO_LABEL, Field
+from kinrl.logs.cells.tables import Table
 from kinrl.logs.labels import listing, quoted, suggestion
 from kinrl.logs.roles import Roles
-from kinrl.logs.sources import open_table
-from kinrl.logs.tables import Table
+from kinrl.logs.sources.opening import open_table
 
 
 def read_views(

@@ -12,8 +12,8 @@ from kinrl.cli.roles import LogPath, with_roles
 from kinrl.logs.roles import Roles, flag
 
 if TYPE_CHECKING:
-    from kinrl.logs.inspection import LogInspection
-    from kinrl.logs.proposals import Proposal
+    from kinrl.logs.intake.inspection import LogInspection
+    from kinrl.logs.intake.proposals import Proposal
 
 app = typer.Typer()
 
@@ -22,7 +22,7 @@ app = typer.Typer()
 @with_roles
 def check(log: LogPath, roles: Roles, as_json: AsJson = False) -> None:
     """Show what each column of a log is read as, the counts, and any problems. With no flags, propose some."""
-    from kinrl.logs.inspection import UnfamiliarTable, inspect_log
+    from kinrl.logs.intake.inspection import UnfamiliarTable, inspect_log
 
     try:
         found = inspect_log(log, roles)

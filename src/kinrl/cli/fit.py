@@ -150,7 +150,7 @@ def _fitted(
 ) -> "Fitted":
     import kinrl
     from kinrl.kernels.cluster import connected
-    from kinrl.logs.reading import read_with
+    from kinrl.logs.intake.reading import read_with
     from kinrl.storage.folder import check_writable
     from kinrl.storage.transactions import locked
 

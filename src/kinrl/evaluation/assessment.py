@@ -27,7 +27,7 @@ from kinrl.evaluation.replay import Replay
 from kinrl.evaluation.value import Value, robustness_value
 from kinrl.evaluation.weights import are_degenerate, discounted, effective_sample_size
 from kinrl.intervals import LEAST_CLUSTERS, Interval
-from kinrl.logs.misfit import Misfit, propensity_misfit
+from kinrl.logs.checks.misfit import Misfit, propensity_misfit
 
 _LEAST_MODEL_ROWS, _LEAST_TASKS = 300, 3
 _ROUNDING = 1e-6

@@ -13,7 +13,7 @@ from kinrl.logs.episodes import AMOUNT, Episodes
 from kinrl.logs.roles import PLACE_IN_TASK, Roles
 
 if TYPE_CHECKING:  # It needs Polars, for which a deployed agent should not wait.
-    from kinrl.logs.origin import Origin
+    from kinrl.logs.columns.origin import Origin
 
 BY_EPISODE = ("dates", "episode_names", "numberings")
 

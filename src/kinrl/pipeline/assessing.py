@@ -17,10 +17,10 @@ from kinrl.kernels.pool import parallel_map
 from kinrl.learners.shape import LogShape
 from kinrl.learners.simulated import NAME as SIMULATOR
 from kinrl.learners.simulated import Simulated
+from kinrl.logs.checks.misfit import propensity_misfit
 from kinrl.logs.covariates import Covariate
 from kinrl.logs.episodes import FRESH
 from kinrl.logs.log import Log
-from kinrl.logs.misfit import propensity_misfit
 from kinrl.pipeline.contest import Selected
 from kinrl.pipeline.crossfit import latest, make_folds
 from kinrl.pipeline.judging import Judge, judges_for, replay_of

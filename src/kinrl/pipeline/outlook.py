@@ -9,11 +9,11 @@ import numpy as np
 from kinrl.arrays import Bools, Floats, normalized, one_hot
 from kinrl.errors import InputError
 from kinrl.logs.codebook import ELAPSED, Codebook
-from kinrl.logs.counterparts import NEW, counterparts
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.joining import in_common_codes
 from kinrl.logs.log import Log
-from kinrl.logs.sketches import seen_share
+from kinrl.logs.merging.counterparts import NEW, counterparts
+from kinrl.logs.merging.sketches import seen_share
 from kinrl.pipeline.agents import agent_of
 from kinrl.pipeline.results import Result
 from kinrl.policies.adapting import Adaptation

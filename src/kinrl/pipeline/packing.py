@@ -9,7 +9,7 @@ import numpy as np
 from kinrl.arrays import normalized
 from kinrl.features.choosing import spelled_numbers
 from kinrl.logs.log import Log
-from kinrl.logs.sketches import sketch
+from kinrl.logs.merging.sketches import sketch
 from kinrl.models.behaviour import is_blind
 from kinrl.pipeline.results import Evaluation, Facts, Result, Selection
 from kinrl.policies.tasks import TaskPolicies

@@ -10,7 +10,7 @@ from kinrl.evaluation.attrition import completed
 from kinrl.evaluation.folds import Question
 from kinrl.evaluation.value import Balance
 from kinrl.learners.caps import Cap
-from kinrl.logs.durations import days_of
+from kinrl.logs.cells.durations import days_of
 from kinrl.logs.episodes import DECAY, NO_NEWS, TIME, UNVALUED, Episodes, outcome_key
 from kinrl.logs.horizons import without_horizon_endings
 from kinrl.logs.log import Log

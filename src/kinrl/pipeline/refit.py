@@ -12,7 +12,7 @@ from kinrl.learners.protocol import Earlier
 from kinrl.logs.episodes import FRESH, OUTDATED, UNVALUED, Episodes
 from kinrl.logs.labels import counted
 from kinrl.logs.log import Log
-from kinrl.logs.overlap import merged
+from kinrl.logs.merging.overlap import merged
 from kinrl.pipeline.assessing import value_of
 from kinrl.pipeline.flow import current_part
 from kinrl.pipeline.preparing import question_of

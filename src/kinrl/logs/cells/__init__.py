@@ -1,0 +1,1 @@
+"""A table of cells, and typing them as labels, numbers, truth values and instants."""

@@ -1,0 +1,1 @@
+"""Each role's columns, as arrays in order of task, episode and step."""

@@ -1,0 +1,1 @@
+"""Recognising the rows that a stored log already holds."""

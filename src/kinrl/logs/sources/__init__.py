@@ -1,0 +1,1 @@
+"""Files, frames and databases, each opened as a table."""
