@@ -61,7 +61,8 @@ SWITCHES = {
     "screening": {"kinrl.models.screening._boosted": _at_random},
     "instability": {
         f"kinrl.evaluation.assessment.Assessment.{name}": _nothing for name in ("_instability", "_decision_instability")
-    },
+    }
+    | {"kinrl.evaluation.assessment.Assessment.shortfall": _never},
     "skew": {"kinrl.evaluation.folds.skew_of": lambda *_, **__: 0.0},
     "learnt tail": {"kinrl.evaluation.assessment.LEARNT_TAIL": 0.025},
     "degrees of freedom": {"kinrl.evaluation.inference.Clusters.error": _plain_error},

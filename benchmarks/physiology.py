@@ -1,8 +1,13 @@
-"""Two published models of the body, compiled so that thousands of patients run at once."""
+"""Two published models of the body, compiled so that thousands of patients run at once.
+
+Run as a script, it checks the first against simglucose's own solver.
+"""
 
 import importlib.util
+import sys
 from collections import namedtuple
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -82,3 +87,30 @@ def hiv_days(states, first, second, vigour, days):
             virus /= 1 + tick * (13 + attack[0] * cells + attack[1] * macrophages)
             effectors += tick * (1 + effectors * (0.3 * sick / (sick + 100) - 0.25 * sick / (sick + 500) - 0.1))
         states[patient] = cells, macrophages, infected, carriers, virus, effectors
+
+
+def gap_from_simglucose(task, rng):
+    """The largest gap in sensed glucose, in mg/dL, over a day of meals and boluses."""
+    # Its patient needs neither of the outdated packages that it imports.
+    sys.modules |= dict.fromkeys(("gym", "gym.envs", "gym.envs.registration", "pkg_resources"), Mock())
+    from simglucose.patient.t1dpatient import Action, T1DPatient
+
+    table = diabetics()
+    theirs, own = (
+        T1DPatient(table.to_pandas().iloc[task]),
+        Patient(*table.select(Patient._fields).cast(float).row(task)),
+    )
+    state, meal, basal = np.array(table[:, 2:15].row(task), float), 0.0, table["u2ss"][task] * own.BW / 6000
+    gaps = []
+    for hour in range(24):
+        grams, bolus = rng.uniform(30, 80) * (hour in (7, 12, 18)), 60 * basal * rng.choice([0, 0, 1, 2])
+        meal = glucose_hour(state, grams, basal, bolus, meal, own)
+        for minute in range(60):
+            theirs.step(Action(grams * (minute == 0), basal + bolus * (minute == 0)))
+        gaps.append(abs(theirs.observation.Gsub - state[12] / table["Vg"][task]))
+    return max(gaps)
+
+
+if __name__ == "__main__":
+    gaps = [gap_from_simglucose(task, np.random.default_rng(task)) for task in range(0, 30, 5)]
+    print(f"Within {max(gaps):.2f} mg/dL of simglucose, over a day of each of {len(gaps)} patients")

@@ -44,6 +44,16 @@ def test_as_the_method_it_is_cross_fitted_valued_and_delivered(log):
     assert (actions(fitted), actions(fitted, allowed=["0"])) == (["1", "0"], ["0", "0"])
 
 
+def test_a_policy_that_goes_wrong_only_on_the_whole_log_is_not_called_better(log):
+    class Fickle:
+        def candidates(self, training):
+            return Linear(sign=-1 if training.log.episodes.rows == 600 else 1).candidates(training)
+
+    fitted = kinrl.fit(log, method=Fickle())
+    assert actions(fitted) == ["0", "1"]
+    assert fitted.value.verdict != "better" and fitted.value.gain.low < -0.4
+
+
 @pytest.mark.parametrize("sign", [1, -1], ids=["right", "backwards"])
 def test_among_the_built_in_learners_it_wins_only_if_it_is_as_good(log, sign):
     fitted = kinrl.fit(log, learners=[Linear(sign=sign)], folds=0)

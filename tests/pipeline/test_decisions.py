@@ -11,9 +11,12 @@ from decision_worlds import WORLDS, Complaints
 
 import kinrl
 from kinrl import InputError
+from kinrl.learners.fitted_q.learner import FittedQ
+from kinrl.learners.shape import LogShape
 from kinrl.logs.conditions import Comparison, parse_limit
 from kinrl.models.factors import FactoredRidge, Factors
 from kinrl.pipeline.rationing import Quotas, rationed
+from kinrl.settings import Settings
 
 
 @cache
@@ -152,3 +155,22 @@ def test_the_policy_sees_the_time_elapsed_and_values_are_discounted_by_it():
     agent.act()
     assert [agent.act({"elapsed": gap}) for gap in (30, 2, 30)] == ["1", "0", "1"]
     assert fitted.value.verdict == "better"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_guard_that_the_best_doses_keep_costs_nothing_over_many_steps(seed):
+    """With many levels, hardly any logged rows follow a policy for a few steps, and those few must not set the
+    price."""
+    rng, level, visits = np.random.default_rng(seed), np.zeros(400), []
+    for _ in range(5):
+        dose = rng.uniform(0, 80, 400)
+        after = level + dose
+        nausea = rng.random(400) < 0.05 + after**2 / 40_000
+        seen = {"episode": range(400), "observation": rng.normal(level, 3), "action": dose}
+        visits.append(pl.DataFrame(seen | {"reward": -abs(after - 60), "nausea": nausea}))
+        level = 0.4 * after
+    log = kinrl.read_log(pl.concat(visits), numeric="action", propensity=1 / 80, guard="nausea")
+    training = kinrl.Training(log, Settings(), LogShape.of(log), rng)
+    policy = next(FittedQ().candidates(training)).policies
+    doses = policy.replay(log.episodes) @ np.array(log.codebook.actions, float)
+    assert np.abs(doses + log.episodes.numbers[0] - 60).mean() < 10

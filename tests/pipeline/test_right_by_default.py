@@ -50,6 +50,7 @@ def test_equal_rows_and_measurements_are_no_clusters():
         age, action = rng.integers(18, 80, 5000), rng.integers(2, size=5000)
         clicks = (rng.random(5000) < 0.05 + action * age / 200) * 1
         table = pl.DataFrame({"age": age, "minutes": rng.poisson(20 + 4 * action), "hour": rng.integers(24, size=5000)})
+        table = table.with_columns(change=np.where(action, rng.integers(-60, -20, 5000), rng.integers(-20, 0, 5000)))
         assert kinrl.read_log(table.with_columns(action=action, reward=clicks), **AB).episodes.clusters is None
 
 

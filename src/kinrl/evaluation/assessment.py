@@ -97,7 +97,8 @@ class Assessment:
             policy = gain.moved_to(logger.estimate + gain.estimate)
         policy, logger, gain = self._possible(policy, logger, gain)
         bias, decision_bias = self._attrition(chosen, against)
-        policy, gain = policy.extended(*bias), gain.extended(*bias)
+        reach = bias[0] + self.shortfall(chosen), bias[1]
+        policy, gain = policy.extended(*reach), gain.extended(*reach)
 
         decisions = (
             self._decisions.within(chosen) - against._decisions.within(chosen)
@@ -117,7 +118,7 @@ class Assessment:
         by_task = replace(
             inference, clusters=Clusters.of_tasks(question.units.tasks[chosen]), tail=tail, least=_LEAST_TASKS
         )
-        similar = by_task.interval([*gains.values()], instability=unstable).moved_to(gain.estimate).extended(*bias)
+        similar = by_task.interval([*gains.values()], instability=unstable).moved_to(gain.estimate).extended(*reach)
 
         misfit, overlaps = self._misfit, [each.overlap for each in both]
         unfounded = bool(misfit and misfit.fatal) or any(each.untried for each in overlaps)
@@ -232,15 +233,24 @@ class Assessment:
         units = self.question.units
         return skew_of(units.per_episode(units.rewards) / units.lengths)
 
-    def _instability(self, chosen: Bools) -> Scores | None:
-        """Its estimate is Burman's (1989) correction for each fold's policy having learnt from fewer rows."""
-        if self.delivered is None:
-            return None
+    def shortfall(self, chosen: Bools) -> float:
+        """How much less the delivered policy earns than the folds' policies. Its own rows flatter it, so that is
+        real."""
+        return 0.0 if self.delivered is None else max(-self._lead(chosen).estimate, 0)
+
+    def _lead(self, chosen: Bools) -> Scores:
+        """Of the delivered policy over the folds' policies."""
+        assert self.delivered is not None
         first, second = (Marginalized().scores(each) for each in (self.delivered, self.replay))
         assert first is not None and second is not None
-        gap = first.within(chosen) - second.within(chosen)
-        folds = len({each.part.owner for each in self.replay.parts})
-        return replace(gap, totals=gap.totals - gap.estimate * gap.sizes * (1 - 1 / (2 * folds - 1)))
+        return first.within(chosen) - second.within(chosen)
+
+    def _instability(self, chosen: Bools) -> Scores | None:
+        """Its estimate is the share of any lead that is put down to the folds' having learnt from fewer rows."""
+        if self.delivered is None:
+            return None
+        lead, folds = self._lead(chosen), len({each.part.owner for each in self.replay.parts})
+        return lead.moved_to(max(lead.estimate, 0) / (2 * folds - 1))
 
     def _decision_instability(self, chosen: Bools) -> Scores | None:
         if self.delivered is None:

@@ -97,7 +97,7 @@ class Clusters:
         scale = np.abs(totals).max() or 1  # Squares of huge weighted rewards would overflow.
         squares = ((totals - means_by(self.strata, totals)[self.strata]) / scale) ** 2
         squares *= (counts / np.maximum(counts - 1, 1))[self.strata]
-        # Where a few clusters carry the variance, it is itself poorly known (Satterthwaite).
+        # Where a few clusters carry the variance, it is itself poorly known.
         shares = squares / (squares.sum() or 1)
         freedom = min(len(totals) - len(counts), 2 / max(float(shares @ shares), 1e-12))
         return float(scale * np.sqrt(squares.sum())), max(freedom, 1)
@@ -123,8 +123,8 @@ class Inference:
     def interval(self, scores: Sequence[Scores], *, instability: Scores | None = None) -> Interval:
         """About the estimators' mean, with their disagreement added to its variance (Buckland and others, 1997).
 
-        `instability` is the score of the delivered policy less that of the folds' policies. Its variance bounds the
-        covariance between folds, each of which learnt from the others' rows (Bayle and others, 2020).
+        `instability` is the score of the delivered policy less that of the folds' policies. Its variance stands in for
+        the covariance between folds, each of which learnt from the others' rows. Its estimate raises the upper limit.
         """
         estimate = float(np.mean([each.estimate for each in scores]))
         if len(self.clusters) < self.least:
@@ -148,9 +148,7 @@ class Inference:
             / 2
         )
         below, above = (max(side, 0) + np.hypot(max(side, 0), margin) for side in (-lean, lean))
-        return Interval(
-            estimate, float(estimate - below + min(optimism, 0)), float(estimate + above + max(optimism, 0))
-        )
+        return Interval(estimate, float(estimate - below), float(estimate + above + optimism))
 
     def _sampling(self, scores: Sequence[Scores]) -> tuple[float, float]:
         """The estimators' mean error, as if theirs went together. None sees all that the others extrapolate."""

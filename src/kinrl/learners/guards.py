@@ -24,7 +24,9 @@ from kinrl.policies.smooth import Smooth
 _ERRORS = 1.645 + 1.0
 """The test's own one-sided 5%, and one more for the luck of its estimate."""
 _MULTIPLIERS = np.geomspace(1e-3, 1e3, 121)
-_WINDOW = 3
+_WINDOW, _LEAST_EFFECTIVE = 3, 0.1
+_MOST_WEIGHT = 5.0
+"""Over many steps the test rests on models, and is far less noisy than full weights would be."""
 
 
 def margin_of(outcomes: Floats) -> float:
@@ -73,7 +75,10 @@ class Guards:
         episodes = self.rows.episodes
         weights = episodes.row_weights
         if episodes.rows > len(episodes):
-            weights = weights * (visit_weights(episodes, one_hot(actions, episodes.action_count), _WINDOW) + 1e-9)
+            # The longest window that leaves rows enough. A few would let luck pick the multiplier.
+            chances = one_hot(actions, episodes.action_count)
+            visits = (visit_weights(episodes, chances, window) for window in range(_WINDOW, 0, -1))
+            weights = weights * next((each for each in visits if 0 < (each**2).mean() <= 1 / _LEAST_EFFECTIVE), 1)
         scores = harm.scores[np.arange(episodes.rows), actions]
         mean = np.average(scores, weights=weights)
         terms = episodes.per_episode(weights * (scores - mean)) if len(episodes) > 30 else weights * (scores - mean)
@@ -103,7 +108,8 @@ def _harm(rows: FeatureRows, guard: Guard) -> _Harm:
     model.tune(targets, 8)
     scorer = model.scorer(model.fit(targets), episodes.action_count)
     predicted = cross_predicted(rows.log, [(values, None)], rng)[0]
-    surprises = (values - predicted[everything, episodes.actions]) / episodes.known_propensities
+    weights = (1 / episodes.known_propensities).clip(max=_MOST_WEIGHT if episodes.rows > len(episodes) else np.inf)
+    surprises = (values - predicted[everything, episodes.actions]) * weights
     scores = predicted + one_hot(episodes.actions, episodes.action_count) * surprises[:, None]
     scores -= values[:, None] if guard.limit is None else (guard.limit - centre) / unit
     spare = margin_of(outcomes) / abs(unit) / 2 * (guard.limit is None)

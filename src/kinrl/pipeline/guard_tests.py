@@ -17,6 +17,7 @@ from kinrl.pipeline.contest import Selected
 from kinrl.pipeline.judging import Judge, judges_for, replay_of
 from kinrl.pipeline.preparing import about
 from kinrl.pipeline.results import GuardTest
+from kinrl.pipeline.targets import ByTask
 from kinrl.settings import Settings
 
 _ONE_SIDED = 1.645 / 1.96
@@ -35,6 +36,7 @@ def guard_tests(
     question, found = judges[0].held_out.question, []
     episodes, folds = question.log.episodes, [judge.held_out.fold for judge in judges]
     targets = [as_delivered(each, settings, question.log) for each in outcome.by_fold] if given.roles.guard else []
+    delivered = [as_delivered(ByTask(outcome.delivered), settings, question.log)] * len(judges) if targets else []
     record = {key: values for key, values in episodes.record.items() if key != DECAY}
     plain = replace(
         question, log=replace(question.log, episodes=replace(episodes, record=record)), discount=1.0, lags=0
@@ -52,10 +54,10 @@ def guard_tests(
             for fold in folds
         ]
         own_judges = judges_for(own, replace(shape, simulated=False), recut, [None] * len(folds), rng)
-        value, steps = (
-            Assessment(replay_of(own_judges, targets)).value(),
-            float(own.discounts[: episodes.lengths.max()] @ _reached(episodes.lengths)),
-        )
+        replay = replay_of(own_judges, targets)
+        value = Assessment(replay).value()
+        steps = float(own.discounts[: episodes.lengths.max()] @ _reached(episodes.lengths))
+        shortfall = Assessment(replay, delivered=replay_of(own_judges, delivered)).shortfall(replay.counted > 0) / steps
         room = value.gain * (1 / steps) + margin if guard.limit is None else value.policy * (1 / steps) + own.level
         found.append(
             GuardTest(
@@ -64,8 +66,8 @@ def guard_tests(
                 limit,
                 margin,
                 logger,
-                room * -guard.sign + limit,
-                room.stretched(_ONE_SIDED).verdict == "better",
+                room.extended(shortfall, 0) * -guard.sign + limit,
+                room.stretched(_ONE_SIDED).extended(shortfall, 0).verdict == "better",
                 () if shape.looks_ahead else _frontier(judges, own_judges, guard, limit - guard.sign * own.level),
             )
         )

@@ -1,4 +1,4 @@
-"""Which effects differ between tasks: the score test for a variance component (Lin, 1997)."""
+"""Which effects differ between tasks: a test of whether separate pieces of one task agree more than chance allows."""
 
 import numpy as np
 from scipy.sparse import csr_array

@@ -1,4 +1,4 @@
-"""Marginalised importance weights (Xie, Ma and Wang, 2019) with a doubly robust correction (Kallus and Uehara, 2020).
+"""Importance weights of the state at each step, with a doubly robust correction.
 
 Each step's weights are regressed on the state before they are carried on, so they do not degenerate as products do.
 """

@@ -76,7 +76,7 @@ def _levels_notes(codebook: Codebook) -> Iterator[str]:
     for name, own in named:
         if own.action_edges is not None:
             yield (
-                f"{name} is an amount, which the policy chooses among {len(own.actions)} levels from {own.actions[0]} "
+                f"{name} is an amount, which is set out in {len(own.actions)} levels from {own.actions[0]} "
                 f"to {own.actions[-1]}. A level is valued by the logged amounts nearest to it."
             )
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from kinrl.logs.conditions import limit_text
+from kinrl.logs.labels import number_text
 from kinrl.pipeline.results import GuardTest, Result
 from kinrl.pipeline.words.numbers import number, percent, with_limits
-from kinrl.pipeline.words.vocabulary import Vocabulary
+from kinrl.pipeline.words.vocabulary import Vocabulary, series
 
 
 def limit_sentences(result: Result, terms: Vocabulary) -> Iterator[str]:
@@ -15,7 +15,13 @@ def limit_sentences(result: Result, terms: Vocabulary) -> Iterator[str]:
         yield f"{gain}, so it {'takes over' if succession.replaced else 'does not take over'}."
     yield from (guard_sentence(test, terms) for test in (result.evaluation.guards if result.evaluation else ()))
     for limit in result.codebook.limits:
-        yield f"The policy never acts so that {terms.quote(limit_text(limit))}."
+        if all((each.name, each.operator) == (limit[0].name, "!=") for each in limit):
+            kept = [
+                terms.quote(each.value) if isinstance(each.value, str) else number_text(each.value) for each in limit
+            ]
+            yield f"The policy keeps {terms.quote(limit[0].name)} to {series(kept, most=len(kept))}."
+        else:
+            yield f"The policy never acts so that {' and '.join(terms.quote(str(each)) for each in limit)}."
     for name, rate in settings.max_rate.items():
         yield f"It takes {terms.quote(name)} in at most {percent(rate)} of decisions."
     for name, count in settings.capacity.items():

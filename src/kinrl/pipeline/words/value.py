@@ -10,6 +10,7 @@ from kinrl.logs.log import Log
 from kinrl.pipeline.results import Result
 from kinrl.pipeline.words.numbers import estimate, limits, number, percent, with_limits
 from kinrl.pipeline.words.vocabulary import Quote, Vocabulary, sentence, series
+from kinrl.settings import Settings
 
 PRACTICE = "current practice"
 RIVALS = {"constant": "the best constant rule", "pooled": "one policy for all tasks", "baseline": "the baseline"}
@@ -224,7 +225,7 @@ def plain_mean_sentence(result: Result, log: Log, terms: Vocabulary) -> str:
     if not value or abs(value.logger.estimate - plain) <= max(_NOTICEABLE * abs(plain), value.logger.margin / 2):
         return ""
     causes = {
-        f"discounts later rewards by {settings.discount:g} a step": settings.discount < 1 and not terms.one_step,
+        f"discounts later rewards by {_discounting(settings)}": settings.discount < 1 and not terms.one_step,
         f"counts only the first {value.horizon:,} decisions": value.horizon < episodes.lengths.max(),
         "allows for the actions' own costs": settings.cost,
         "uses the rows' weights": result.roles.weight,
@@ -240,7 +241,7 @@ def units_sentence(result: Result, terms: Vocabulary) -> str:
     """What has been done to the rewards before they were summed."""
     settings, parts = result.settings, []
     if settings.discount < 1 and not terms.one_step:
-        parts.append(f"are discounted by {settings.discount:g} a step")
+        parts.append(f"are discounted by {_discounting(settings)}")
     if settings.cost:
         parts.append("allow for the actions' own costs")
     return sentence(f"values {' and '.join(parts)}") if parts else ""
@@ -309,3 +310,7 @@ def personalising_sentence(rival: str, value: Value, result: Result | None = Non
         return f"The policy does about as well as {name}: its {terms.gain} over that is {with_limits(value.gain)}."
     size = value.gain if value.verdict == "better" else -value.gain
     return f"The policy is {value.verdict} than {name}, by {with_limits(size)}."
+
+
+def _discounting(settings: Settings) -> str:
+    return f"{settings.discount:g} " + (f"for each {settings.discount_per}" if settings.discount_per else "a step")
