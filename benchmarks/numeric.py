@@ -7,17 +7,18 @@ state, or else the best method.
 """
 
 import time
-from dataclasses import replace
 
 import numeric_peers as peers
-import numpy as np
 import polars as pl
 from numeric_fresh_worlds import FRESH_WORLDS
 from numeric_worlds import WORLDS as TUNING_WORLDS
+from players import player_of
 from runs import collected, gap_shares, print_shares, with_gains
 
+import kinrl
+
 WORLDS = TUNING_WORLDS | FRESH_WORLDS
-ROWS, USELESS, LEAVES = 20_000, 20, 12
+ROWS, USELESS = 20_000, 20
 FITTED_Q = [f"fitted Q, window {window}" for window in peers.WINDOWS]
 PEERS = ["release", "fitted Q", "CQL", "T-learner", "policy forest"]
 WIDE = "auto, 20 useless columns"
@@ -30,32 +31,11 @@ def applies(method, world, first_seed):
     return first_seed or method != "CQL"
 
 
-def auto(world, frame, seed, *, plain):
-    """If `plain`, the policy's tree of twelve leaves is valued too."""
-    from players import player_of
-
-    import kinrl
-    from kinrl.learners.trees import distilled
-
+def auto(world, frame, seed, *, valued):
     started = time.process_time()
-    log = kinrl.read_log(frame, observation="x*")
-    fitted = kinrl.fit(log, world.discount, seed=seed, jobs=1, folds=3 * plain)
+    fitted = kinrl.fit(kinrl.read_log(frame, observation="x*"), world.discount, seed=seed, jobs=1, folds=3 * valued)
     found = {"seconds": time.process_time() - started, "value": world.value(player_of(world, fitted))}
-    if not plain:
-        return found
-    result = fitted._result
-    teachers = result.trained.changed(lambda choice, _: replace(choice, policy=choice.q or choice.policy))
-    trees = distilled(teachers, log, LEAVES, 0.0, np.random.default_rng(seed)).policies
-
-    def value(policies):
-        own = replace(result, trained=policies)
-
-        def policy_of(task):
-            return own.policy_of(own.groups_of([task])[0], own.numbers_of([task])[0])
-
-        return world.value(player_of(world, fitted, policy_of))
-
-    return found | {"verdict": fitted.value.verdict, "full": value(teachers), "tree": value(trees)}
+    return found | ({"verdict": fitted.value.verdict} if valued else {})
 
 
 def measure(name, method, seed, first_seed):
@@ -65,17 +45,15 @@ def measure(name, method, seed, first_seed):
     if method in ("logger", "expert"):
         return {"value": getattr(world, f"{method}_value")()}
     frame = world.log(ROWS, seed)
-    if method.startswith("auto"):
-        return auto(world, frame, seed, plain=method == "auto")
+    if method in ("auto", WIDE, "release"):
+        return auto(world, frame, seed, valued=method != WIDE)
     started = time.process_time()
     if method in FITTED_Q:
         player = peers.fitted_q(world, frame, peers.WINDOWS[FITTED_Q.index(method)])
     elif method == "T-learner":
         player = peers.t_learner(world, frame)
     else:
-        player = {"release": peers.release, "CQL": peers.cql, "policy forest": peers.policy_forest}[method](
-            world, frame, seed
-        )
+        player = {"CQL": peers.cql, "policy forest": peers.policy_forest}[method](world, frame, seed)
     return {"seconds": time.process_time() - started, "value": world.value(player)}
 
 
@@ -85,7 +63,6 @@ def table(runs):
         "method", index="world", values="gain", aggregate_function="max"
     )
     rivals = [name for name in PEERS if name in shares.columns]
-    kept = (pl.col("tree") - pl.col("logger")).mean() / (pl.col("full") - pl.col("logger")).mean()
     own = runs.filter(method == "auto").group_by("world")
     shares = shares.select(
         "world",

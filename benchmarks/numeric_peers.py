@@ -110,34 +110,3 @@ def cql(world, frame, seed, updates=8000):
         ).create()
         learner.fit(data, updates, updates, show_progress=False, logger_adapter=d3rlpy.logging.NoopAdapterFactory())
     return rows.player(lambda inputs: learner.predict(scaled(inputs)))
-
-
-def release(world, frame, seed):
-    """Whichever kinrl is on the path, if it bins its observations, as 28dab00 does."""
-    import kinrl
-
-    names = [name for name in frame.columns if name.startswith("x")]
-    fitted = kinrl.fit(kinrl.read_log(frame, observation=names), world.discount, seed=seed, folds=0, jobs=1)
-    groups = np.array([fitted.summary["tasks"][str(task)]["group"] for task in range(world.tasks)])
-    policies, memories = [fitted.policy(names[0]) for names in fitted.groups], {}
-    labels = np.array(fitted.codebook.actions, int)
-
-    def play(step, seen, last):
-        own = zip(fitted.codebook.columns, [*seen.T, np.full(len(seen), step)], strict=False)
-        codes, actions = (
-            np.column_stack([column.encode_numbers(values) for column, values in own]),
-            np.zeros(len(seen), int),
-        )
-        for group, policy in enumerate(policies):
-            rows = groups[world.task] == group
-            memories[group] = (
-                policy.advance(memories[group], labels.searchsorted(last[rows]), codes[rows])
-                if step
-                else policy.begin(codes[rows])
-            )
-            chances = policy.probabilities(memories[group]).cumsum(axis=1)
-            actions[rows] = labels[(chances[:, :-1] < rng.random((len(chances), 1))).sum(axis=1)]
-        return actions
-
-    rng = np.random.default_rng(seed)
-    return play

@@ -83,7 +83,10 @@ def test_a_confounder_with_many_labels_is_adjusted_for():
 
 
 def test_a_ramp_up_does_not_mislead_the_learner():
-    assert [kinrl.fit(table, **roles).agent().act() for table, roles in drawn(faults.ramp_up)] == ["0"] * 3
+    for table, roles in drawn(faults.ramp_up):
+        fitted = kinrl.fit(table, **roles)
+        assert fitted.agent().act() == "0" and fitted.value.gain.estimate == pytest.approx(1.5, abs=0.3)
+        assert "cloned" not in [each["name"] for each in fitted.summary["selection"]["contenders"]]
 
 
 @pytest.mark.parametrize("steps", [12, 40])

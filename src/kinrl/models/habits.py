@@ -28,6 +28,12 @@ def habits_of(features: Floats, actions: Ints, count: int, *, blind: bool, rng: 
     return Forest(tree.roots, tree.splits, tree.thresholds, tree.children, normalized(counts))
 
 
+def has_favourites(habits: Forest, features: Floats) -> bool:
+    """Whether the commonest action leads the next by three standard errors. If not, a clone is the toss of a coin."""
+    shares = np.sort(habits.scores(features), axis=1)
+    return bool(np.diff(shares[:, -2:]).sum() > 3 * np.sqrt(len(shares)))
+
+
 def _grown(features: Floats, actions: Ints, count: int) -> Forest:
     # Each split must gain about what the Bayesian information criterion charges for it.
     least = (count + np.log2(features.shape[1] * len(actions))) / len(actions)

@@ -14,6 +14,7 @@ from kinrl.learners.fitted_q.personalising import personalised
 from kinrl.learners.protocol import Candidate, Training
 from kinrl.learners.shape import LogShape
 from kinrl.models.boosting import LEAST_TREE_ROWS
+from kinrl.models.habits import has_favourites
 from kinrl.policies.forests import Forest
 from kinrl.policies.partition import Partition
 from kinrl.policies.scoring import ScoringPolicy
@@ -73,6 +74,7 @@ class FittedQ:
             and training.settings.method == "auto"
             and training.wants(CLONED)
             and not rows.log.roles.guard
+            and has_favourites(rows.habits, rows.features)
         ):
             # Its scores are shares, and say nothing of rewards.
             yield _shared(training, rows.policy([rows.habits], unit=0.0), CLONED, selection.LOGGER)
