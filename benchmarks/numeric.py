@@ -68,7 +68,7 @@ def table(runs):
         "world",
         *(name for name in ("auto", *rivals, WIDE) if name in shares.columns),
         lead=pl.col("auto") - pl.max_horizontal(rivals or 0),
-    ).join(own.agg(tree=kept, better=(pl.col("verdict") == "better").mean()), on="world", maintain_order="left")
+    ).join(own.agg(better=(pl.col("verdict") == "better").mean()), on="world", maintain_order="left")
     print_shares(shares)
     for name in rivals:
         print(f"auto leads {name} by {100 * (shares['auto'] - shares[name]).mean():.0f} points where both ran")
