@@ -33,7 +33,9 @@ def econml_share(seed):
     logger, shares = world.mean(world.logged(cases, rng)).mean(), []
     for model in (LinearDML, CausalForestDML):
         fitted = model(treatment_featurizer=PolynomialFeatures(2, include_bias=False), random_state=seed)
-        fitted.fit(log["reward"].to_numpy(), (log["action"].to_numpy() - 45) / 20, X=log.select("^x.$").to_numpy())
+        fitted.fit(
+            log["reward"].to_numpy(), (log.select("action").to_numpy() - 45) / 20, X=log.select("^x.$").to_numpy()
+        )
         effects = [fitted.effect(cases.to_numpy(), T0=0, T1=(dose - 45) / 20) for dose in grid]
         gain = world.mean(cases.with_columns(action=grid[np.argmax(effects, axis=0)])).mean() - logger
         shares.append(gain / (world.best(cases) - logger))

@@ -81,15 +81,15 @@ def alarms_and_power(runs):
     for seed in range(runs // RUNS_A_FIT):
         shop = Shop(seed)
         # Some policies explore so much that they gain little, which is where false alarms are likeliest.
-        fitted = kinrl.fit(shop.practice(3000), explore=(0.0, 0.1, 0.5, 0.9)[seed % 4], seed=seed, **ROLES)
+        explore = (0.0, 0.1, 0.5, 0.9)[seed % 4]
+        fitted = kinrl.fit(shop.practice(3000), explore=explore, seed=seed, **ROLES)
         gain = shop.served(fitted, 300_000)["reward"].mean() - shop.practice(300_000)["reward"].mean()
         units = fitted.plan(gain).units
-        found += [
-            one_run(shop, fitted) | one_pilot(shop, fitted, units) | {"explore": seed % 4} for _ in range(RUNS_A_FIT)
-        ]
+        setting = {"explore": explore, "spending": ("bell-shaped", "skewed", "rare")[shop.kind]}
+        found += [setting | one_run(shop, fitted) | one_pilot(shop, fitted, units) for _ in range(RUNS_A_FIT)]
     table = pl.DataFrame(found)
-    with pl.Config(tbl_cols=10):
-        print(table.drop("explore").mean(), table.group_by("explore").mean().sort("explore"))
+    with pl.Config(tbl_cols=10, tbl_rows=20):
+        print(table.drop(*setting).mean(), table.group_by(*setting).mean().sort(*setting))
 
 
 def million_rows():

@@ -171,6 +171,13 @@ def test_the_monitor_tells_health_from_a_bad_season_and_a_reversal(folder, cli, 
     assert outcome.status == 3 and '"alarm"' in outcome.out
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_good_weeks_do_not_hide_a_reversal_of_a_policy_that_hardly_explores(seed):
+    fitted = kinrl.fit(week(seed), explore=0.04, **ROLES)
+    weeks = served(fitted, 10 + seed, rows=6000), served(fitted, 20 + seed, -1, rows=400)
+    assert kinrl.monitor(pl.concat(weeks), fitted).status == "alarm"
+
+
 def test_a_refit_keeps_the_policy_in_service_unless_it_is_beaten(folder, cli, tmp_path):
     fitted = kinrl.load(folder)
     fitted.save(tmp_path / "out")

@@ -107,21 +107,22 @@ def monitor(log: Any, policy: Any, **roles: Any) -> Monitoring:
     whole = read.episodes.ended | (episodes.lengths >= min(value.horizon, result.facts.rows // result.facts.episodes))
     steps = discounted(episodes, np.ones(episodes.rows), question.discounts)
     returns = question.returns + question.level * steps
-    earned = _track(question, returns, whole, alpha)
-    gains = _gains(result, question)
-    gain = None if gains is None else _track(question, gains, whole, alpha)
+    earned = tracked(_in_order(question, returns, whole), alpha) if whole.any() else None
+    gain, still_ahead = None, False
+    if earned and (gains := _gains(result, question)) is not None:
+        gain = tracked(gains := _in_order(question, gains, whole), alpha)
+        # A bad season lowers what any practice earns, and only the same cases can tell that from a bad policy.
+        still_ahead = gain.overall[-1].verdict == "better" and bool(gains[earned.since :].mean() > 0)
     guards = {}
     for test in evaluation.guards:
         slack = test.sign * (test.limit - episodes.record[outcome_key(test.column)])
-        if found := _track(
-            question, episodes.per_episode(slack) / episodes.lengths.mean(), np.ones(len(episodes), bool), alpha
-        ):
-            guards[test.column] = found
+        slack = episodes.per_episode(slack) / episodes.lengths.mean()
+        guards[test.column] = tracked(_in_order(question, slack, np.ones(len(episodes), bool)), alpha)
 
     alarms = [
         f"The guard on {quoted(name)} is broken." for name, each in guards.items() if each.recent.verdict == "worse"
     ]
-    alarms += _below_practice(earned, gain, value.logger * sign, sign)
+    alarms += _below_practice(None if still_ahead else earned, gain, value.logger * sign, sign)
     doubts = [*changes.warnings]
     if earned and not alarms and _is_below(earned.recent, value.policy * sign):
         doubts.insert(
@@ -196,11 +197,9 @@ def _gains(result: Result, question: Question) -> Floats | None:
     return (1 - ratios) * (episodes.rewards - episodes.rewards.mean())
 
 
-def _track(question: Question, scores: Floats, kept: np.ndarray, alpha: float) -> Track | None:
+def _in_order(question: Question, scores: Floats, kept: np.ndarray) -> Floats:
     """In order of time. A cluster's episodes count as one score, and a weighted one as so many."""
     episodes, dates = question.log.episodes, question.log.dates
-    if not kept.any():
-        return None
     assert dates is not None
     order = np.flatnonzero(kept)[np.argsort(dates[kept])]
     scores, weights = scores[order], episodes.episode_weights[order]
@@ -211,18 +210,16 @@ def _track(question: Question, scores: Floats, kept: np.ndarray, alpha: float) -
         else np.unique(episodes.clusters[order], return_inverse=True)[1]
     )
     totals = np.bincount(units, weights * (scores - mean))[np.argsort(np.unique(units, return_index=True)[1])]
-    return tracked(mean + totals * len(totals) / weights.sum(), alpha)
+    return mean + totals * len(totals) / weights.sum()
 
 
 def _below_practice(earned: Track | None, gain: Track | None, before: Interval, sign: int) -> Iterator[str]:
-    # A bad season lowers what any practice earns, and only the same cases can tell that from a bad policy.
-    still_ahead = gain is not None and gain.overall[-1].verdict == "better" and gain.recent.estimate > 0
     if gain and gain.recent.verdict == "worse":
         yield (
             "Of late it does worse than the practice that it replaced would on the same cases, by "
             f"{with_limits(-gain.recent)}."
         )
-    elif earned and _is_below(earned.recent, before) and not still_ahead:
+    elif earned and _is_below(earned.recent, before):
         yield (
             f"Of late it earns {with_limits(earned.recent * sign)}, where the practice that it replaced earned "
             f"{number(sign * before.estimate)}."
@@ -234,4 +231,5 @@ def _is_below(interval: Interval, other: Interval) -> bool:
 
 
 def _in_units(track: Track, factor: float, shift: float) -> Track:
-    return Track(track.counts, tuple(each * factor + shift for each in track.overall), track.recent * factor + shift)
+    overall = tuple(each * factor + shift for each in track.overall)
+    return replace(track, overall=overall, recent=track.recent * factor + shift)
