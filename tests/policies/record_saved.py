@@ -62,7 +62,7 @@ def main(version):
             fitted.save(home)
             for unneeded in set(home.iterdir()) - {*home.glob("*.zip")}:
                 unneeded.unlink()
-    for home in SAVED.glob(f"{version}-*"):
+    for home in (each.parent for each in SAVED.glob(f"{version}-*/policy.zip")):
         if not (path := home / "recorded.json").exists():
             fitted = kinrl.load(home)
             runs = [run_of(fitted, task) for task in (fitted.groups[-1][-1], "new")]

@@ -106,7 +106,11 @@ def test_every_class_that_a_stored_field_can_hold_is_stored():
 
 def releases(pattern="*"):
     """`record_saved.py` made these folders, and they are never written again. A new format adds new ones."""
-    return pytest.mark.parametrize("home", sorted(SAVED.glob(pattern)), ids=lambda path: path.name)
+    return pytest.mark.parametrize("home", homes(pattern), ids=lambda path: path.name)
+
+
+def homes(pattern="*"):
+    return sorted(each.parent for each in SAVED.glob(f"{pattern}/policy.zip"))
 
 
 def recorded(home):
@@ -146,7 +150,7 @@ def test_a_saved_fit_acts_as_it_did_from_the_start_and_from_a_stored_state(home)
 @releases()
 def test_a_stored_state_is_refused_by_every_other_saved_fit(home):
     fitted = kinrl.load(home)
-    for other in set(SAVED.iterdir()) - {home}:
+    for other in set(homes()) - {home}:
         with pytest.raises(kinrl.InputError, match="state"):
             fitted.agent(fitted.groups[-1][-1]).state = recorded(other)["runs"][0]["state"]
 

@@ -123,9 +123,8 @@ def rows_sentence(result: Result, effects: Effects) -> str:
     if used == rows:
         return f"The effects use all {counted(rows, 'decision')}."
     return (
-        f"The effects use {used:,} of the {rows:,} decisions, and leave out {rows - used:,} that are outdated "
-        "or had no "
-        "choice between the actions compared."
+        f"The effects use {used:,} of the {rows:,} decisions. The others had no choice between the actions compared"
+        + (", or are outdated." if result.succession else ".")
     )
 
 
