@@ -12,7 +12,7 @@ import kinrl
 from kinrl import worlds
 from kinrl.policies.export import read_pg
 
-SAVED = sorted((Path(__file__).parents[1] / "policies" / "saved").iterdir())
+SAVED = sorted(each.parent for each in Path(__file__).parents[1].glob("policies/saved/*/policy.zip"))
 
 
 @pytest.fixture(scope="module")
