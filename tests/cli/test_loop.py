@@ -130,7 +130,7 @@ def test_a_job_that_is_killed_halfway_loses_and_doubles_nothing(database, cli, f
     put(database, "today", week(2, 300).select("id", "x"))
     put(database, "decisions", week(1, 20).drop("reward"))
     script = (
-        "import os, signal, sys; from kinrl.logs import databases; from kinrl.cli.main import run;"
+        "import os, signal, sys; from kinrl.logs.sources import databases; from kinrl.cli.main import run;"
         "insert = databases._insert;"
         "databases._insert = lambda *given: (insert(*given[:2], given[2][:150]), os.kill(os.getpid(), signal.SIGKILL));"
         "run(sys.argv[1:])"

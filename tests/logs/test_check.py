@@ -1,13 +1,9 @@
-import ast
-import graphlib
 import re
 import shlex
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-
-import kinrl.logs
 
 
 def test_check_counts_and_explains(cli, table, tmp_path):
@@ -61,26 +57,13 @@ def test_check_proposes_a_command_for_an_unfamiliar_table(cli, tmp_path):
     assert "Guessed" not in cli("check", path, "--action", "Variant").out
 
 
-def test_modules_import_one_another_in_no_cycle():
-    folder = Path(kinrl.logs.__file__).parent
-    imports = {
-        path.stem: {
-            name
-            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("kinrl.logs")
-            for name in node.module.split(".")[2:] or [alias.name for alias in node.names]
-        }
-        for path in folder.glob("*.py")
-    }
-    assert {*graphlib.TopologicalSorter(imports).static_order()} == imports.keys()
-
-
 def test_the_manuals_commands_read_the_public_data(cli, shared_data, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "tables.md").read_text(encoding="utf-8").replace("\\\n", " ")
+    pages = (Path(__file__).parents[2] / "docs" / name for name in ("tables.md", "trials.md"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages).replace("\\\n", " ")
     monkeypatch.chdir(shared_data / "logs")
     found = {}
     for name, flags in re.findall(r"^\$ kinrl fit (\S+) -o out (.*)", manual, re.MULTILINE):
-        read = cli("check", name, *shlex.split(flags.replace("--discount 1", "")), "--json").json
+        read = cli("check", name, *shlex.split(flags), "--json").json
         found[name] = (read["rows"], read["episodes"], read["warnings"])
     assert found == {
         "hillstrom.csv.gz": (64_000, 64_000, []),

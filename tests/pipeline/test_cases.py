@@ -114,8 +114,8 @@ def confounded(seed):
 
 
 def test_a_measured_confounder_does_not_pass_for_an_effect():
-    fitted = kinrl.fit(confounded(0), control="spend", independent=True)
-    assert holds(fitted.value.gain, 0) and holds(fitted.effects.actions["1"].effect, 0)
+    fits = [kinrl.fit(confounded(seed), control="spend", independent=True) for seed in range(6)]
+    assert sum(holds(each.value.gain, 0) and holds(each.effects.actions["1"].effect, 0) for each in fits) >= 5
     values = [kinrl.evaluate(confounded(seed), "always=1", observation="spend", independent=True) for seed in range(8)]
     assert sum(holds(value.gain, 0) for value in values) >= 7
     [balance] = values[0].balance

@@ -113,7 +113,7 @@ def test_the_first_screen_has_the_advice_the_gain_and_each_groups_policy(show, n
         ("capped", "#targeting", "kinrl act FOLDER list.csv --budget 300"),
         ("capped", "#top-cases", "Mean “tenure”"),
         ("guarded", "#limits", "The guard that “complaint” averages at most 0.12 passes"),
-        ("guarded", "#limits", "action = call and tenure < 1"),
+        ("guarded", "#limits", "“action = call” and “tenure < 1”"),
         ("guarded", "#guards figure", "The dashed line is the limit"),
         ("confounded", "#checks", "the strongest measured one, age,"),
         ("confounded", "#policies", "A missing number counts as"),

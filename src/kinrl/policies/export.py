@@ -1,6 +1,8 @@
 """Controllers as files for other tools. docs/export.md defines the formats."""
 
 import json
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from kinrl.arrays import Floats
 from kinrl.errors import InputError
 from kinrl.files import PathLike, write_text
 from kinrl.logs.codebook import Codebook
+from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.dot import to_dot
@@ -45,8 +48,9 @@ def export(
     if format == "dot":
         write_text(path, to_dot(controller, codebook))
         return ()
+    controller, codebook = _with_read_columns(controller, codebook)
     write_text(path, to_json(controller, codebook))
-    return (_NEAREST_NOTE,) if _takes_nearest(controller) else ()
+    return (_NEAREST_NOTE,) if controller.alphabet.nearest else ()
 
 
 def to_json(controller: DeterministicController | Controller, codebook: Codebook) -> str:
@@ -67,14 +71,22 @@ def to_json(controller: DeterministicController | Controller, codebook: Codebook
             "start": short_numbers(controller.start),
             "next": short_numbers(controller.transition),
         }
-    if _takes_nearest(controller):
+    if controller.alphabet.nearest:
         fields["nearest"] = True
     lines = [f'  "{key}": {json.dumps(value, ensure_ascii=False, allow_nan=False)}' for key, value in fields.items()]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def _takes_nearest(controller: DeterministicController | Controller) -> bool:
-    return controller.alphabet.nearest and controller.alphabet.codes.shape[1] > 1
+def _with_read_columns(
+    controller: DeterministicController | Controller, codebook: Codebook
+) -> tuple[DeterministicController | Controller, Codebook]:
+    """No symbol is taken as nearest where every combination of those columns has its own."""
+    codes = controller.alphabet.codes
+    if not controller.alphabet.nearest or len(codebook.columns) == 1:
+        return replace(controller, alphabet=Alphabet(codes)), codebook
+    read = np.flatnonzero(codes.any(axis=0)).tolist()
+    narrow = replace(codebook, columns=tuple(codebook.columns[place] for place in read))
+    return replace(controller, alphabet=Alphabet(codes[:, read], len(codes) < math.prod(narrow.code_counts))), narrow
 
 
 def short_numbers(chances: Floats) -> list[Any]:
