@@ -5,9 +5,8 @@ import numpy as np
 from kinrl.arrays import draw
 
 
-def player_of(world, fitted, policy_of=None):
-    """`policy_of` maps a task's name to a policy in the fit's codes; by default, to the one delivered."""
-    policies = [(policy_of or fitted.policy)(str(task)) for task in range(world.tasks)]
+def player_of(world, fitted):
+    policies = [fitted.policy(str(task)) for task in range(world.tasks)]
     labels, memories, rng = np.array(fitted.codebook.actions, int), {}, np.random.default_rng(0)
 
     def play(step, seen, last):

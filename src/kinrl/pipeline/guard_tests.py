@@ -33,15 +33,17 @@ def guard_tests(
     rng: np.random.Generator,
 ) -> tuple[GuardTest, ...]:
     """Each outcome is valued as a reward is, on the same folds, and without a discount."""
+    if not given.roles.guard:
+        return ()
     question, found = judges[0].held_out.question, []
     episodes, folds = question.log.episodes, [judge.held_out.fold for judge in judges]
-    targets = [as_delivered(each, settings, question.log) for each in outcome.by_fold] if given.roles.guard else []
-    delivered = [as_delivered(ByTask(outcome.delivered), settings, question.log)] * len(judges) if targets else []
+    targets = [as_delivered(each, settings, question.log) for each in outcome.by_fold]
+    delivered = [as_delivered(ByTask(outcome.delivered), settings, question.log)] * len(judges)
     record = {key: values for key, values in episodes.record.items() if key != DECAY}
     plain = replace(
         question, log=replace(question.log, episodes=replace(episodes, record=record)), discount=1.0, lags=0
     )
-    for guard in map(parse_guard, given.roles.guard or ()):
+    for guard in map(parse_guard, given.roles.guard):
         complete = episodes.record[outcome_key(guard.column)]
         logger = float(np.average(complete, weights=episodes.row_weights))
         margin = margin_of(complete) * (guard.limit is None)

@@ -97,8 +97,8 @@ def without_unearned_time(log: Log, settings: Settings) -> Log:
 def question_of(given: Log, settings: Settings, rng: np.random.Generator) -> Question:
     """The log with propensities, and with complete rewards of which more is better, net of costs."""
     log = replace(given, episodes=without_horizon_endings(given.episodes), origin=None)
-    question = Question(log, settings.discount, settings.horizon or int(log.episodes.lengths.max()), settings.lags)
-    question = replace(question, reward_model=settings.reward_model)
+    horizon = settings.horizon or int(log.episodes.lengths.max())
+    question = Question(log, settings.discount, horizon, settings.lags, reward_model=settings.reward_model)
     if log.episodes.propensities is None:
         behaviour = estimate_behaviour(with_rewards(log, log.episodes.filled_rewards), rng, settings.logger_model)
         log = replace(log, episodes=replace(log.episodes, propensities=behaviour.propensities))

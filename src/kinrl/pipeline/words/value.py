@@ -88,18 +88,15 @@ def outlook(value: Value, terms: Vocabulary | None = None) -> str:
         )
     if (more := value.more_episodes) is None:
         return f"Nothing in this log shows a {terms.gain}."
-    if value.basis == "model" and more < value.episodes:
-        return (
-            "Most of the doubt is in the models, which must guess where the policy leads. If the "
-            f"{terms.gain} is as it looks, a pilot of about {more:,} {terms.unit}s would confirm it. kinrl plan sizes "
-            f"one for the least {terms.gain} that is worth having."
-        )
     if more > _HOPELESS * value.episodes:
         return f"A {terms.gain} this small would take over {_HOPELESS} times as many {terms.unit}s to confirm."
+    if value.basis == "model" and more < value.episodes:
+        why = f"Most of the doubt is in the models, which must guess where the policy leads. If the {terms.gain}"
+    else:
+        why = f"The {terms.gain} is small beside the spread of {terms.reward} from one {terms.unit} to the next. If it"
     return (
-        f"The {terms.gain} is small beside the spread of {terms.reward} from one {terms.unit} to the next. If it is as "
-        f"it looks, a pilot of about {more:,} {terms.unit}s would confirm it. kinrl plan sizes one for the least "
-        f"{terms.gain} that is worth having."
+        f"{why} is as it looks, a pilot of about {more:,} {terms.unit}s would confirm it. kinrl plan sizes one for the "
+        f"least {terms.gain} that is worth having."
     )
 
 
