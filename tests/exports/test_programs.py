@@ -78,7 +78,7 @@ def test_bad_calls_are_refused_and_change_nothing(language, tmp_path):
         "true or false": ("act", seen, "perhaps"),
         "finite number": ("reward", "1"),
         "another export or task": ("state", {"export": "other"}),
-        "damaged": ("state", {"episode": {"memories": [[1]], "move": 0, "step": 1, "reward": None, "propensity": 1}}),
+        "damaged": ("state", {"task": {"memory": [1], "traits": []}}),
     }
     found = answers(language, tmp_path, fitted, ("record", seen, ACTIONS[0]), *bad.values(), ("probabilities", seen))
     for words, answer in zip(bad, found[1:-1], strict=True):

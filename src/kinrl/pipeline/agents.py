@@ -35,9 +35,7 @@ def agent_of(
         policies = [*map(result.policy_of, range(len(result.groups)))]
     elif traits and traits.traits and (q or policies[0].reads_numbers) and (group < 0 or learn):
         adaptation = Adaptation(traits, q or core_of(policies[0]), number, features or {}, learn=learn)  # type: ignore[arg-type]
-    if (placement or adaptation) and (
-        unknown := set(features or ()) - {*(result.roles.task_feature or ()), *_feature_names(result)}
-    ):
+    if (placement or adaptation) and (unknown := set(features or ()) - result.task_features):
         raise InputError(f"The fit had no task feature {listing(sorted(unknown))}.")
     return Agent(
         codebook,
@@ -49,14 +47,6 @@ def agent_of(
         floor=_floor(result, floor, learn=learn),
         net_reward=result.net_reward,
     )
-
-
-def _feature_names(result: Result) -> list[str | None]:
-    profiles, traits = result.trained.profiles, result.trained.traits
-    return [
-        *(each.column.name for each in (profiles.features if profiles else ())),
-        *(each.column for each in (traits.traits if traits else ())),
-    ]
 
 
 def _floor(result: Result, floor: float | None, *, learn: bool) -> float:

@@ -193,6 +193,16 @@ class Result:
         price = sum(cost for label, cost in self.settings.cost.items() if action in self.codebook.named_actions(label))
         return (-reward if self.roles.minimize else reward) - price * self.charges_costs
 
+    @property
+    def task_features(self) -> set[str]:
+        """The columns by which a new task may be described."""
+        profiles, traits = self.trained.profiles, self.trained.traits
+        return {
+            *(self.roles.task_feature or ()),
+            *(each.column.name for each in (profiles.features if profiles else ())),
+            *(each.column for each in (traits.traits if traits else ()) if each.column),
+        }
+
     @cached_property
     def groups(self) -> list[list[str]]:
         groups: list[list[str]] = [[] for _ in self.trained.choices]

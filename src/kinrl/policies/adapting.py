@@ -8,6 +8,7 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, normalized, sums_by
 from kinrl.policies.mixtures import core_of
+from kinrl.policies.placement import MOST_SURPRISE
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.scoring import ScoringPolicy
 from kinrl.policies.traits import TaskTraits
@@ -16,7 +17,6 @@ _DRAWS = 256
 """Posterior sampling chooses among this many fixed draws, so that each action's probability is known exactly."""
 _DOUBT = 0.5
 """The draws' spread over the posterior's. Narrower draws lose less over short horizons (Chapelle and Li, 2011)."""
-_MOST_SURPRISE = 8.0  # One wild reward should not settle the matter.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class _Sums:
 
     def settled(self, addition: float, noise: float) -> "_Sums":
         assert self.design is not None
-        reach = _MOST_SURPRISE * max(np.sqrt(noise), 1)
+        reach = MOST_SURPRISE * max(np.sqrt(noise), 1)
         residual = np.clip(self.residual + addition, -reach, reach)
         return _Sums(self.gram + np.outer(self.design, self.design), self.moment + self.design * residual)
 

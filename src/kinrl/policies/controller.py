@@ -33,7 +33,7 @@ class Controller(FittedPolicy):
         return self.start[self.alphabet.symbols(observations)]
 
     def advance(self, memory: Floats, moves: Ints, observations: Ints) -> Floats:
-        weighed, symbols = memory * self._evidence.take(moves, axis=0), self.alphabet.symbols(observations)
+        weighed, symbols = memory * self.evidence.take(moves, axis=0), self.alphabet.symbols(observations)
         if len(memory) == 1:  # An agent's step, in which each call of NumPy counts.
             moved = weighed.dot(self.transition[moves[0], symbols[0]])
             return moved / mass if (mass := moved.sum()) else normalized(moved)
@@ -52,7 +52,7 @@ class Controller(FittedPolicy):
         # The kernel checks no index, so reshaping here must fail for tables that do not fit.
         shape = episodes.action_count + 1, len(self.alphabet), self.nodes, self.nodes
         transition = np.ascontiguousarray(self.transition, np.float32).reshape(shape)
-        evidence = np.ascontiguousarray(self._evidence, np.float32).reshape(shape[0], self.nodes)
+        evidence = np.ascontiguousarray(self.evidence, np.float32).reshape(shape[0], self.nodes)
         symbols = self.alphabet.symbols(episodes.observations)
         memories = np.zeros((episodes.rows, self.nodes), np.float32)
         memories[episodes.firsts] = self.start[symbols[episodes.firsts]]
@@ -60,7 +60,7 @@ class Controller(FittedPolicy):
         return memories
 
     @lazy
-    def _evidence(self) -> Floats:
+    def evidence(self) -> Floats:
         """`[moves, nodes]`. A forced move tells nothing of the node."""
         return np.vstack([self.emission.T, np.ones(self.nodes, self.emission.dtype)])
 

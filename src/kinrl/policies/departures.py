@@ -9,7 +9,7 @@ from kinrl.arrays import Floats, Ints
 from kinrl.caching import lazy
 
 CONSTANT = BASELINE = -1
-_FURTHEST = 4.0
+FURTHEST = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Terms:
         """`[rows, terms]`."""
         values, read = np.ones((len(features), len(self))), self.features != CONSTANT
         values[:, read] = (features[:, self.features[read]] - self.centres[read]) / self.scales[read]
-        return values.clip(-_FURTHEST, _FURTHEST)
+        return values.clip(-FURTHEST, FURTHEST)
 
     def design(self, features: Floats, actions: Ints) -> Floats:
         """`[rows, terms]`."""

@@ -8,7 +8,7 @@ import numpy as np
 from kinrl.arrays import Floats
 from kinrl.policies.profiles import MAX_LAG, Profiles
 
-_MOST_SURPRISE = 8.0  # One wild reward should not settle the matter.
+MOST_SURPRISE = 8.0  # One wild reward should not settle the matter.
 
 
 class Placement:
@@ -56,7 +56,7 @@ class Placement:
         for lookup in self.profiles.rewards[-1:]:
             if (found := lookup.get(self.first, self.recent)) is not None:
                 means, precision = found
-                reach = _MOST_SURPRISE * np.sqrt(1 / precision + self.profiles.baseline_variance)
+                reach = MOST_SURPRISE * np.sqrt(1 / precision + self.profiles.baseline_variance)
                 residual = np.clip(reward, means.min() - reach, means.max() + reach) - means
                 self.sums += -precision * residual**2 / 2, precision, precision * residual
 

@@ -14,7 +14,7 @@ from kinrl.policies.forests import Forest
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.recurrent import Recurrence
 
-_UNSUPPORTED = 1e6
+UNSUPPORTED = 1e6
 """Taken off the score of an action that the logger did not try there. Scores have about the spread of returns."""
 
 
@@ -169,7 +169,7 @@ class ScoringPolicy(FittedPolicy):
         prices = 0.0 if self.prices is None else self.prices
         if self.habits is None or self.habits.values.all():
             return prices
-        return prices + _UNSUPPORTED * (self.habits.scores(memory[:, : len(self.history)]) == 0)
+        return prices + UNSUPPORTED * (self.habits.scores(memory[:, : len(self.history)]) == 0)
 
     def preferences(self, memory: Floats) -> Floats:
         return self.scores(memory) - self.penalties(memory)

@@ -115,8 +115,7 @@ class Column {
   /** A number as it is, or a label's code. */
   reading(value, code) {
     if (this.edges === null) return code;
-    const number = floatOf(value);
-    return number === null || Number.isNaN(number) ? null : clip(number, LARGEST_READING);
+    return Math.min(Math.max(floatOf(value) ?? NaN, -LARGEST_READING), LARGEST_READING);
   }
 }
 
@@ -172,18 +171,23 @@ function matching(one, other) {
   return before + size + matching(one.slice(here + size), other.slice(there + size));
 }
 
-// Arithmetic. Where kinrl holds float32, results are rounded to it, so that the same values tie and the same vanish.
+// Programs. Each step is an operation, the place of its data, and the earlier steps that it reads. Every value is a flat
+// array of numbers, in which true is 1 and a missing reading is NaN.
 
-const single = Math.fround;
-const singles = (table) => (Array.isArray(table) ? table.map(singles) : single(table));
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const dot = (first, second) => first.reduce((total, value, place) => total + value * second[place], 0);
-const times = (matrix, vector) => matrix.map((row) => single(dot(row, vector)));
-const weighed = (first, second) => first.map((value, place) => single(value * second[place]));
-const mixed = (shares, vectors) => vectors[0].map((_, place) => dot(shares, vectors.map((vector) => vector[place])));
+const dot = (first, second, start = 0) => second.reduce((total, value, at) => total + value * first[start + at], 0);
 const max = (values) => values.reduce((top, value) => Math.max(top, value), -Infinity);
 const argmax = (values) => values.indexOf(max(values));
-const clip = (value, reach) => Math.min(Math.max(value, -reach), reach);
+const filledBy = (length, entry) => Array.from({ length }, (_, place) => entry(place));
+
+/** On each entry in turn. Shorter arguments are repeated. */
+function entrywise(operate) {
+  return (_, ...vectors) => {
+    const lengths = vectors.map(({ length }) => length);
+    const entry = (place) => Number(operate(...vectors.map((vector) => vector[place % vector.length])));
+    return filledBy(lengths.includes(0) ? 0 : max(lengths), entry);
+  };
+}
 
 /** How many of the sorted values are at most this one. */
 function countUpTo(sorted, value) {
@@ -196,518 +200,83 @@ function countUpTo(sorted, value) {
   return low;
 }
 
-function normalized(weights) {
-  const total = single(sum(weights));
-  return weights.map((weight) => single(total ? weight / total : 1 / weights.length));
+/** A tree is a number, or `[feature, threshold, tree for at most that, tree for more]`. */
+function leaf(node, features) {
+  while (typeof node !== "number") node = features[node[0]] > node[1] ? node[3] : node[2];
+  return node;
 }
 
-function mean(vectors) {
-  const total = vectors.reduce((sums, vector) => sums.map((value, place) => single(value + vector[place])));
-  return total.map((value) => single(value / vectors.length));
+function forest([size, trees], features) {
+  const totals = Array(size).fill(0);
+  for (const [actions, tree] of trees) {
+    const value = leaf(tree, features);
+    for (const action of actions) totals[action] += value;
+  }
+  return totals;
 }
 
-function softmax(scores) {
-  const top = max(scores);
-  const weights = scores.map((score) => Math.exp(score - top));
-  const total = sum(weights);
-  return weights.map((weight) => weight / total);
+function symbol([symbols, nearest], codes) {
+  const exact = symbols.findIndex((listed) => listed.every((own, place) => own === codes[place]));
+  const shared = (listed) => listed.filter((own, place) => own !== 0 && own === codes[place]).length;
+  return [exact >= 0 ? exact : nearest ? argmax(symbols.map(shared)) : 0];
 }
 
-/** All on the first of the best. */
-function sure(scores) {
-  const best = argmax(scores);
-  return scores.map((_, place) => Number(place === best));
+/** The place of these codes' hash among the keys, counted from 1; or 0. */
+function hashed(keys, codes) {
+  const key = Number(codes.reduce((hash, code) => (hash * 32771n + BigInt(code + 1)) % (2n ** 45n - 55n), 0n));
+  const place = countUpTo(keys, key);
+  return [keys[place - 1] === key ? place : 0];
 }
 
 /** Gauss-Jordan elimination. The matrix is positive definite, so it needs no pivoting. */
-function solved(matrix, targets) {
-  let rows = matrix.map((row, place) => [...row, ...targets.map((target) => target[place])]);
-  for (let place = 0; place < rows.length; place++) {
+function solve(_, matrix, target) {
+  const size = target.length;
+  let rows = target.map((end, place) => [...matrix.slice(place * size, (place + 1) * size), end]);
+  for (let place = 0; place < size; place++) {
     const pivot = rows[place].map((value, _, row) => value / row[place]);
     rows = rows.map((row) => row.map((value, column) => value - row[place] * pivot[column]));
     rows[place] = pivot;
   }
-  return targets.map((_, target) => rows.map((row) => row[rows.length + target]));
+  return rows.map((row) => row[size]);
 }
 
-// Policies. `advance` takes an observation into a memory, which is null at the start of an episode and never changed
-// in place. `decide` gives each action's probability, and the preferences that say what replaces a closed action.
-// A move is the last action, or the number of actions if the default was forced.
+const OPERATIONS = {
+  constant: (data) => data,
+  add: entrywise((...terms) => sum(terms)),
+  subtract: entrywise((one, other) => one - other),
+  multiply: entrywise((...terms) => terms.reduce((product, term) => product * term)),
+  divide: entrywise((one, other) => one / other),
+  maximum: entrywise(Math.max),
+  minimum: entrywise(Math.min),
+  equal: entrywise((one, other) => one === other),
+  greater: entrywise((one, other) => one > other),
+  where: entrywise((test, chosen, otherwise) => (test ? chosen : otherwise)),
+  missing: entrywise(Number.isNaN),
+  filled: entrywise((value, fill) => (Number.isNaN(value) ? fill : value)),
+  ...Object.fromEntries(["tanh", "exp", "log", "sqrt"].map((name) => [name, entrywise(Math[name])])),
+  single: entrywise(Math.fround),
+  pick: (places, values) => places.map((place) => values[place]),
+  join: (_, ...parts) => parts.flat(),
+  row: (width, table, [index]) => table.slice(index * width, (index + 1) * width),
+  times: (_, matrix, own) => filledBy(matrix.length / own.length, (row) => dot(matrix, own, row * own.length)),
+  argmax: (_, values) => [argmax(values)],
+  best_plan: (plans, belief) => [max(plans.map((plan) => dot(plan, belief)))],
+  spelled: (numbers, codes) => codes.map((code) => numbers[code] ?? NaN),
+  leaf: (tree, features) => [leaf(tree, features)],
+  forest,
+  symbol,
+  hashed,
+  solve,
+};
 
-class Symbolic {
-  constructor(data) {
-    this.data = data;
-    this.symbols = new Map(data.symbols.map((codes, symbol) => [codes.join(), symbol]));
+function run(steps, inputs) {
+  const values = [];
+  for (const [operation, place, ...reads] of steps) {
+    const data = FIT.data[place];
+    if (operation === "input") values.push(inputs[data[0]].slice(data[1], data[2]));
+    else values.push(OPERATIONS[operation](data, ...reads.map((step) => values[step])));
   }
-
-  symbol(codes) {
-    const shared = (listed) => listed.filter((own, place) => own !== 0 && own === codes[place]).length;
-    return this.symbols.get(codes.join()) ?? (this.data.nearest ? argmax(this.data.symbols.map(shared)) : 0);
-  }
-}
-
-/** A deterministic controller. Its memory is its node. */
-class Graph extends Symbolic {
-  advance(memory, { codes, move }) {
-    const symbol = this.symbol(codes);
-    return memory === null ? this.data.start[symbol] : this.data.next[move][symbol][memory];
-  }
-
-  decide(memory) {
-    return [this.data.emission[memory], this.data.ranking[memory]];
-  }
-}
-
-/** A stochastic controller. Its memory is a probability for each node. */
-class Stochastic extends Symbolic {
-  constructor(data) {
-    super(data);
-    [this.start, this.into, this.byAction] = singles([data.start, data.into, data.by_action]);
-  }
-
-  advance(memory, { codes, move }) {
-    if (memory === null) return this.start[this.symbol(codes)];
-    if (move < this.byAction.length) memory = weighed(memory, this.byAction[move]);
-    return normalized(times(this.into[move][this.symbol(codes)], memory));
-  }
-
-  decide(memory) {
-    const chances = times(this.byAction, memory);
-    return [this.data.greedy ? sure(chances) : chances, chances];
-  }
-}
-
-class Ensemble {
-  constructor(data) {
-    this.members = data.members.map(policyOf);
-    this.greedy = data.greedy;
-  }
-
-  advance(memory, seen) {
-    return this.members.map((member, place) => member.advance(memory && memory[place], seen));
-  }
-
-  decide(memory) {
-    const chances = mean(this.members.map((member, place) => member.decide(memory[place])[0]));
-    return [this.greedy ? sure(chances) : chances, chances];
-  }
-}
-
-/** Its memory is a belief over the hidden states of each of its models. */
-class Beliefs {
-  constructor(data) {
-    const rounded = (model) => Object.entries(model).map(([name, table]) => [name, singles(table)]);
-    this.models = data.models.map((model) => Object.fromEntries(rounded(model)));
-    this.blend = single(data.blend);
-  }
-
-  advance(memory, { codes, move }) {
-    return this.models.map((model, place) => {
-      let belief = memory === null ? model.start : times(model.into[move], memory[place]);
-      model.observation.forEach((likelihoods, column) => {
-        belief = normalized(weighed(belief, likelihoods[codes[column]] ?? likelihoods[0]));
-      });
-      return model.observation.length ? belief : normalized(belief);
-    });
-  }
-
-  decide(memory) {
-    let scores = mean(this.models.map((model, place) => model.plans.map((plans) => max(times(plans, memory[place])))));
-    if (this.blend) {
-      const favourites = mean(this.models.map((model, place) => times(model.favourite, memory[place])));
-      scores = scores.map((score, action) => single(score + single(this.blend * single(Math.log(favourites[action])))));
-    }
-    return [sure(scores), scores];
-  }
-}
-
-/** A policy that keeps to caps, by passing up some of its choices after closed actions have been replaced. */
-class Thinned {
-  constructor(data) {
-    Object.assign(this, data, { policy: policyOf(data.policy) });
-  }
-
-  advance(memory, seen) {
-    return this.policy.advance(memory, seen);
-  }
-
-  chances(memory, allowed) {
-    const [chances, preferences] = [chancesOf(this.policy, memory, allowed), this.policy.decide(memory)[1]];
-    const usable = this.free.map((free, action) => free && (!allowed || allowed[action]));
-    if (!usable.includes(true)) return chances;
-    const kept = chances.map((chance, action) => chance * this.kept[action]);
-    const best = usable[this.instead] ? this.instead : argmax(preferences.map((own, at) => (usable[at] ? own : -Infinity)));
-    kept[best] += sum(chances) - sum(kept);
-    return kept;
-  }
-}
-
-/** A policy whose choice is sometimes swapped for another, to explore or to keep to a rate. */
-class Swapped {
-  constructor(data) {
-    this.policy = policyOf(data.policy);
-    this.swaps = data.swaps;
-  }
-
-  advance(memory, seen) {
-    return this.policy.advance(memory, seen);
-  }
-
-  decide(memory) {
-    const [chances, preferences] = this.policy.decide(memory);
-    return [mixed(chances, this.swaps), preferences];
-  }
-}
-
-const [AS_NUMBER, IS_MISSING, NO_ACTION, UNTRIED, FURTHEST] = [-1, -2, -9, 1e6, 4];
-
-/** Scores each action from features of the history. Its memory is their values, and a signal or count for each. */
-class Scoring {
-  constructor(data) {
-    this.data = data;
-    this.scorers = data.scorers.map((place) => scorerOf(FIT.scorers[place]));
-    this.tried = data.tried && scorerOf(data.tried);
-    this.recurrence = data.recurrence && recurrence(data.recurrence);
-  }
-
-  advance(memory, { readings, move, step, traits }) {
-    const action = memory === null ? NO_ACTION : actionOf(move);
-    const inputs = [...readings, action, step, ...(traits ?? this.data.traits)];
-    const [values, helds] = [[], []];
-    this.data.features.forEach((feature, place) => {
-      let value = memory === null ? feature.fill : memory[0][place];
-      let held = memory === null ? (feature.summary === "change" ? null : 0) : memory[1][place];
-      let signal = read(feature, inputs);
-      if (feature.code !== AS_NUMBER) signal = Number(signal === (feature.code === IS_MISSING ? null : feature.code));
-      if (feature.summary === "since") {
-        value = signal === 1 ? 1 : value + 1;
-      } else if (feature.summary === "change") {
-        [value, held] = [signal === null || held === null ? 0 : signal - held, signal ?? held];
-      } else if (feature.summary === "mean") {
-        held = (action === feature.restart ? 0 : held) + Number(signal !== null);
-        if (signal !== null) value += Math.max(feature.rate, 1 / held) * (signal - value);
-      } else {
-        value = signal ?? value;
-      }
-      values.push(value);
-      helds.push(held);
-    });
-    if (this.recurrence) values.push(...this.recurrence(memory?.[0].slice(values.length), values));
-    return [values, helds];
-  }
-
-  pooledScores(features) {
-    const parts = this.scorers.map((scores) => scores(features));
-    return FIT.actions.map((_, action) => sum(parts.map((part) => part[action])) / parts.length);
-  }
-
-  moderators(features) {
-    return this.data.departures.terms.map(([, feature, centre, scale]) =>
-      feature < 0 ? 1 : clip((features[feature] - centre) / scale, FURTHEST),
-    );
-  }
-
-  decide([features]) {
-    const { departures, prices } = this.data;
-    const effects = prices.map(() => 0);
-    if (departures) {
-      const { terms, inputs, usual, unit } = departures;
-      const moderators = this.moderators(features);
-      inputs.forEach((place, term) => {
-        effects[terms[term][0]] += ((features[place] - usual[term]) / unit) * moderators[term];
-      });
-    }
-    const tried = this.tried?.(features);
-    const penalties = prices.map((price, action) => price + (tried && !tried[action] ? UNTRIED : 0));
-    const scores = this.pooledScores(features).map((score, action) => score + effects[action] - penalties[action]);
-    return [sure(scores), scores];
-  }
-}
-
-/** A feature's input. Labels that spell numbers are read as those. */
-function read({ input, numbers }, inputs) {
-  return numbers.length ? (numbers[inputs[input]] ?? null) : inputs[input];
-}
-
-const standardOf = (inputs, features) =>
-  inputs.map(([place, low, high, centre, scale]) =>
-    single((Math.min(Math.max(features[place], low), high) - centre) / scale),
-  );
-
-/** A gated recurrent unit and a linear memory. Their state follows the features, and starts at zero. */
-function recurrence(data) {
-  const [entry, loop, linear] = singles([data.entry, data.loop, data.linear]);
-  const count = loop.length / 3;
-  return (state = Array(count + linear.length).fill(0), features) => {
-    const standard = standardOf(data.inputs, features);
-    const [drive, fed] = [times(entry, [1, ...standard]), times(loop, state.slice(0, count))];
-    const gate = (place) => (1 + Math.tanh((drive[place] + fed[place]) / 2)) / 2;
-    const units = state.slice(0, count).map((unit, place) => {
-      const proposed = Math.tanh(drive[2 * count + place] + gate(count + place) * fed[2 * count + place]);
-      return unit + gate(place) * (proposed - unit);
-    });
-    return [...units, ...times(linear, [...state.slice(count), ...standard])].map((value) => single(value));
-  };
-}
-
-/** A tree is a number, or `[feature, threshold, tree for at most that, tree for more]`. */
-function forest({ trees }) {
-  return (features) => {
-    const totals = FIT.actions.map(() => 0);
-    for (let [actions, node] of trees) {
-      while (typeof node !== "number") node = features[node[0]] > node[1] ? node[3] : node[2];
-      for (const action of actions) totals[action] += node;
-    }
-    return totals;
-  };
-}
-
-/** A weighted sum of a constant, features in standard units, and sigmoids of those. */
-function smooth(data) {
-  const [directions, offsets, weights] = singles([data.directions, data.offsets, data.weights]);
-  return (features) => {
-    const standard = standardOf(data.inputs, features);
-    const sums = data.places.map((own, place) => single(dot(own.map((each) => standard[each]), directions[place])));
-    const sigmoids = sums.map((total, place) => single(Math.tanh(single(total + offsets[place]))));
-    return times(weights, [1, ...standard, ...sigmoids]);
-  };
-}
-
-function staged(data) {
-  const stages = data.stages.map(scorerOf);
-  return (features) => stages[Math.min(Math.trunc(features[data.clock]), stages.length - 1)](features);
-}
-
-function scorerOf(data) {
-  return { forest, smooth, staged }[data.kind](data);
-}
-
-function policyOf(data) {
-  const kinds = { graph: Graph, stochastic: Stochastic, ensemble: Ensemble, beliefs: Beliefs };
-  return new { ...kinds, swapped: Swapped, thinned: Thinned, scoring: Scoring }[data.kind](data);
-}
-
-const built = [];
-const policyAt = (place) => (built[place] ??= policyOf(FIT.policies[place]));
-const actionOf = (move) => (move < FIT.actions.length ? move : FIT.default_action);
-
-/** The probability of each closed action goes to the best open one, or evenly to several that tie. */
-function chancesOf(policy, memory, allowed) {
-  if (policy instanceof Thinned) return policy.chances(memory, allowed);
-  const [chances, preferences] = policy.decide(memory);
-  if (allowed === null) return chances;
-  const ranks = preferences.map((preference, action) => (allowed[action] ? preference : -Infinity));
-  const top = max(ranks);
-  const share = sum(chances.filter((_, action) => !allowed[action])) / ranks.filter((rank) => rank === top).length;
-  return chances.map((chance, action) => (allowed[action] ? chance : 0) + (ranks[action] === top ? share : 0));
-}
-
-// Tasks. Each of these classes runs the `policies` for one kind of task, and keeps what it has learnt in `state`.
-
-const MOST_SURPRISE = 8; // One wild reward should not settle a task's group.
-
-class Known {
-  constructor(policies, traits = null) {
-    this.policies = policies.map(policyAt);
-    this.ownTraits = traits;
-    this.state = {};
-  }
-
-  /** Take in task features. */
-  describe() {}
-
-  traits() {
-    return this.ownTraits;
-  }
-
-  chances({ memories, allowed }) {
-    return chancesOf(this.policies[0], memories[0], allowed);
-  }
-
-  /** Take in a decision. */
-  see() {}
-
-  /** Take in its reward, net of costs. */
-  earn() {}
-
-  /** Start an episode. */
-  reset() {}
-}
-
-/** A new task, which mixes the groups' policies by how likely each group still is. */
-class Placement extends Known {
-  constructor(data) {
-    super(data.policies);
-    this.data = data;
-    this.columns = data.features.map((feature) => new Column(feature.column));
-    // By group: the log likelihood, and the sums of precision and weighted residual that the baseline needs.
-    this.state = { sums: data.policies.map(() => [0, 0, 0]), features: this.columns.map(() => 0) };
-  }
-
-  describe(facts) {
-    this.state.features = this.features(facts);
-  }
-
-  features(facts) {
-    const known = this.state.features;
-    return this.columns.map((own, place) => (facts.has(own.name) ? own.code(facts.get(own.name)) : known[place]));
-  }
-
-  chances({ facts, seen, memories, allowed }) {
-    const [variance, codes] = [this.data.baseline_variance, this.features(facts)];
-    const scores = this.news(seen.codes).map((news, group) => {
-      const [likelihood, precision, residual] = this.state.sums[group];
-      let score = this.data.log_shares[group] + likelihood + news;
-      if (variance) score += residual ** 2 / (precision + 1 / variance) / 2;
-      return score + sum(this.data.features.map((each, place) => each.log_chances[codes[place]][group]));
-    });
-    return mixed(softmax(scores), this.policies.map((policy, group) => chancesOf(policy, memories[group], allowed)));
-  }
-
-  news(codes) {
-    const [first, recent] = [this.state.first.length ? this.state.first : codes, [...this.state.recent, codes]];
-    const found = this.data.observations.map((table) => this.lookUp(table, first, recent)).filter(Boolean);
-    return this.policies.map((_, group) => sum(found.map((values) => values[group])));
-  }
-
-  /** A view lists columns (-1 for the move), each with how far back to look (-1 for the first step). */
-  lookUp(table, first, recent) {
-    let key = 0n;
-    for (const [column, lag] of table.view) {
-      const code = (lag < 0 ? first : recent.at(-1 - lag))?.at(column) ?? -1;
-      key = (key * 32771n + BigInt(code + 1)) % (2n ** 45n - 55n);
-    }
-    const place = countUpTo(table.keys, Number(key)) - 1;
-    return table.keys[place] === Number(key) ? table.values[place] : null;
-  }
-
-  see({ facts, seen: { codes } }, move) {
-    const state = this.state;
-    this.describe(facts);
-    this.news(codes).forEach((news, group) => (state.sums[group][0] += news));
-    if (!state.first.length) state.first = codes;
-    state.recent = [...state.recent.slice(-this.data.longest_lag), [...codes, move]];
-  }
-
-  earn(reward) {
-    for (const table of this.data.rewards) {
-      const [means, precisions] = this.lookUp(table, this.state.first, this.state.recent) ?? [[], []];
-      const [lowest, highest] = [-max(means.map((each) => -each)), max(means)];
-      precisions.forEach((precision, group) => {
-        const reach = MOST_SURPRISE * Math.sqrt(1 / precision + this.data.baseline_variance);
-        const residual = Math.min(Math.max(reward, lowest - reach), highest + reach) - means[group];
-        const additions = [(-precision * residual ** 2) / 2, precision, precision * residual];
-        additions.forEach((addition, place) => (this.state.sums[group][place] += addition));
-      });
-    }
-  }
-
-  reset() {
-    Object.assign(this.state, { first: [], recent: [] });
-  }
-}
-
-/** A new task, which learns its own means, and from a model's residuals the group whose effects it shares. */
-class Adaptation extends Known {
-  constructor(data) {
-    super([FIT.pool]);
-    this.data = data;
-    this.mixture = data.mixture;
-    if (this.mixture) this.policies.push(policyOf(this.mixture.teacher));
-    const terms = this.mixture?.precision ?? [];
-    this.state = {
-      prior: data.prior,
-      totals: data.traits.map(() => [0, 0]),
-      gram: terms.map(() => terms.map(() => 0)),
-      moment: terms.map(() => 0),
-    };
-  }
-
-  describe(facts) {
-    this.state.prior = this.data.traits.map(({ column, label }, place) => {
-      const text = column === null ? null : textOf(facts.get(column));
-      const given = text === null || label === null ? numberOf(text) : Number(text === label);
-      return given ?? this.state.prior[place];
-    });
-  }
-
-  traits(facts) {
-    this.describe(facts);
-    return this.state.prior.map((prior, place) => {
-      const [total, count] = this.state.totals[place];
-      return prior + (total - count * prior) / Math.max(this.data.traits[place].strength + count, 1e-300);
-    });
-  }
-
-  chances(step) {
-    if (!this.mixture) return super.chances(step);
-    const { precision, means, noise, log_shares: shares, effects } = this.mixture;
-    const { gram, moment } = this.arrived(step);
-    const added = (prior, sums) => prior.map((value, place) => value + sums[place] / noise);
-    const pulls = means.map((own) => mixed(own, precision));
-    const linear = pulls.map((pull) => added(pull, moment));
-    const scores = solved(precision.map((row, place) => added(row, gram[place])), linear).map(
-      (own, group) => shares[group] + (dot(own, linear[group]) - dot(pulls[group], means[group])) / 2,
-    );
-    const byGroup = effects.map((own) => {
-      const traits = own.map((effect, place) => effect ?? step.seen.traits[place]);
-      const memory = this.policies[0].advance(step.earlier[0], { ...step.seen, traits });
-      return chancesOf(this.policies[0], memory, step.allowed);
-    });
-    return mixed(softmax(scores), byGroup);
-  }
-
-  /** The sums once the last decision's residual has the value of where it led. */
-  arrived({ memories, allowed }) {
-    const { rewarded, design, gram, moment } = this.state;
-    if (!(rewarded && design.length)) return { gram, moment };
-    const scores = this.policies[1].pooledScores(memories[1][0]);
-    return this.settled(this.mixture.discount * max(scores.filter((_, action) => allowed?.[action] ?? true)));
-  }
-
-  settled(addition) {
-    const { design, gram, moment } = this.state;
-    const residual = clip(this.state.residual + addition, MOST_SURPRISE * Math.max(Math.sqrt(this.mixture.noise), 1));
-    return {
-      gram: gram.map((row, one) => row.map((total, other) => total + design[one] * design[other])),
-      moment: moment.map((total, one) => total + design[one] * residual),
-    };
-  }
-
-  count(place, value) {
-    const [total, count] = this.state.totals[place];
-    if (value !== null) this.state.totals[place] = [total + value, count + 1];
-  }
-
-  see(step, move) {
-    this.data.traits.forEach(({ signal }, place) => signal && this.count(place, read(signal, step.seen.readings)));
-    Object.assign(this.state, this.arrived(step));
-    this.reset();
-    if (this.mixture && move < FIT.actions.length) {
-      const [teacher, features] = [this.policies[1], step.memories[1][0]];
-      const { terms, shares } = this.mixture.teacher.departures;
-      this.state.residual = -teacher.pooledScores(features)[move];
-      this.state.design = teacher.moderators(features).map((moderator, term) => {
-        const [action] = terms[term];
-        return moderator * (action < 0 ? 1 : Number(action === move) - shares[action]);
-      });
-    }
-  }
-
-  earn(reward) {
-    this.data.traits.forEach(({ kind, signal }, place) => kind === "mean" && !signal && this.count(place, reward));
-    if (!this.state.design.length) return;
-    this.state.residual += (reward - this.mixture.centre) / this.mixture.unit;
-    this.state.rewarded = 1;
-    if (!this.mixture.discount) {
-      Object.assign(this.state, this.settled(0));
-      this.reset();
-    }
-  }
-
-  reset() {
-    Object.assign(this.state, { design: [], residual: 0, rewarded: 0 });
-  }
+  return values.at(-1);
 }
 
 // The agent
@@ -742,15 +311,13 @@ function actionValue(action) {
   return Object.fromEntries(FIT.levers.map(([name, , edges], at) => [name, edges ? Number(settings[at]) : settings[at]]));
 }
 
-/** A missing value counts as crossing a limit. */
-function withinLimits(opened, readings) {
-  const signs = { "<": [-1], "<=": [-1, 0], "=": [0], "!=": [-1, 1], ">=": [0, 1], ">": [1] };
-  const mayHold = ([place, operator, value, missing]) =>
-    [null, missing].includes(readings[place]) || signs[operator].includes(Math.sign(readings[place] - value));
-  const applying = FIT.limits.filter(({ tests }) => tests.every(mayHold));
-  const left = opened.map((isOpen, action) => isOpen && !applying.some(({ actions }) => actions[action]));
-  if (!left.includes(true)) throw new Error("No action is left by the limits. A missing value counts as crossing one.");
-  return left;
+/** A new task's traits, with those that these task features give. */
+function described(traits, facts) {
+  return FIT.new_traits.map(({ name, label }, place) => {
+    if (FACTS[place]) return facts.has(name) ? FACTS[place].code(facts.get(name)) : traits[place];
+    const text = textOf(facts.get(name));
+    return (text === null || label === null ? numberOf(text) : Number(text === label)) ?? traits[place];
+  });
 }
 
 /** SHA-256 (FIPS 180-4), since a browser's own gives only a promise. */
@@ -786,12 +353,11 @@ function taskPlace(name) {
   return name === null ? -1 : (TASKS.get(sha256(FIT.salt + name).slice(0, 24)) ?? TASKS.get(name) ?? -1);
 }
 
-/** Whether a stored value has the shape of another. An empty list may have grown, and null become a number. */
+/** Whether a stored value has the shape of another, in which null may have become a number. */
 function fits(value, like) {
   if (isRecord(like)) return isRecord(value) && Object.keys(like).every((name) => fits(value[name], like[name]));
   if (!Array.isArray(like)) return (value === null && like === null) || Number.isFinite(value);
-  const alike = () => value.length === like.length && like.every((each, place) => fits(value[place], each));
-  return Array.isArray(value) && (!like.length || alike());
+  return Array.isArray(value) && value.length === like.length && like.every((own, place) => fits(value[place], own));
 }
 
 /** `{ available, allowed }`, given as that, or as a bare `available` with or without `{ allowed }` after it. */
@@ -806,6 +372,8 @@ function optionsOf(given) {
 
 /** The agent of one task. Any task that the fit did not see, or none, is new, and is placed as it goes. */
 export class Agent {
+  #isNew;
+  #program;
   #task;
   #mark;
   #seed;
@@ -815,25 +383,20 @@ export class Agent {
   /** `features` gives a new task's values of the task feature columns. Without a `seed`, draws are fresh. */
   constructor(task = null, seed = null, { features = null } = {}) {
     const [place, facts] = [taskPlace(textOf(task)), mapOf(features ?? {})];
-    if (place >= 0) {
-      this.#task = new Known([FIT.task_policies[place]], FIT.task_traits?.[place]);
-    } else if (FIT.placement || FIT.adaptation) {
-      const unknown = [...facts.keys()].filter((name) => !FIT.task_features.includes(name));
-      if (unknown.length) throw new Error(`The fit had no task feature ${show(unknown)}.`);
-      this.#task = FIT.placement ? new Placement(FIT.placement) : new Adaptation(FIT.adaptation);
-      this.#task.describe(facts);
-    } else {
-      this.#task = new Known([FIT.pool]);
-    }
-    this.#mark = `${FIT.digest}-${FIT.tasks.length > 1 || FIT.adaptation ? place : 0}`;
+    const unknown = [...facts.keys()].filter((name) => !FIT.task_features.includes(name));
+    this.#isNew = place < 0 && FIT.new_traits.length > 0;
+    if (this.#isNew && unknown.length) throw new Error(`The fit had no task feature ${show(unknown)}.`);
+    const traits = FIT.task_traits[place] ?? described(FIT.new_traits.map(({ prior }) => prior), facts);
+    this.#program = FIT.programs[FIT.task_programs[place] ?? FIT.new_program];
+    this.#task = { memory: Array(this.#program.memory).fill(0), traits };
+    this.#mark = `${FIT.digest}-${place}`;
     this.#seed = BigInt.asUintN(64, BigInt(seed ?? Math.floor(Math.random() * 2 ** 53)));
     this.reset();
   }
 
   /** Start an episode. What has been learnt of the task is kept. */
   reset() {
-    this.#episode = { memories: [], move: 0, step: 0, reward: null, propensity: null };
-    this.#task.reset();
+    this.#episode = { move: 0, step: 0, reward: null, propensity: null };
   }
 
   /** The probability that the agent gave to the last action, or null before the first. */
@@ -870,12 +433,13 @@ export class Agent {
       throw new Error("Report one reward for each action, after act or record and before reset.");
     }
     episode.reward = number;
-    this.#task.earn(FIT.reward_sign * number - FIT.costs[actionOf(episode.move)]);
+    const net = FIT.reward_sign * number - (FIT.costs[episode.move] ?? FIT.costs[FIT.default_action]);
+    this.#task.memory = run(this.#program.earn, { ...this.#task, move: [episode.move], reward: [net] });
   }
 
   /** All that the agent remembers, as plain JSON values. Set it on another agent of the same export and task. */
   get state() {
-    const held = { episode: this.#episode, task: this.#task.state };
+    const held = { episode: this.#episode, task: this.#task };
     return { export: this.#mark, seed: String(this.#seed), draws: this.#draws, ...copied(held) };
   }
 
@@ -887,10 +451,9 @@ export class Agent {
     try {
       this.reset();
       const { episode, task, draws } = this.state;
-      if (state.episode.step) episode.memories = this.#consider(null, []).memories;
       if (!fits(state, { episode, task, draws })) throw new TypeError("A field has the wrong shape.");
       this.#take(copied(state));
-      if (!this.#consider(null, []).chances.every(Number.isFinite)) throw new RangeError("A field is out of range.");
+      if (!fits(this.#decided(null, []).memory, task.memory)) throw new RangeError("A field is out of range.");
     } catch (cause) {
       this.#take(before);
       throw new Error("This agent's state is damaged.", { cause });
@@ -898,10 +461,17 @@ export class Agent {
   }
 
   #take({ episode, task, seed, draws }) {
-    [this.#episode, this.#task.state, this.#seed, this.#draws] = [episode, task, BigInt(seed), draws];
+    [this.#episode, this.#task, this.#seed, this.#draws] = [episode, task, BigInt(seed), draws];
   }
 
   #consider(observation, options) {
+    const step = this.#decided(observation, options);
+    const total = sum(step.chances);
+    if (!total) throw new Error("No action is left by the limits. A missing value counts as crossing one.");
+    return { ...step, chances: step.chances.map((chance) => chance / total) };
+  }
+
+  #decided(observation, options) {
     const [episode, task, { free, allowed }] = [this.#episode, this.#task, optionsOf(options)];
     const facts = isRecord(observation) ? mapOf(observation) : new Map();
     if (facts.size) observation = new Map([...facts].filter(([name]) => GIVEN.has(name) || !FEATURES.has(name)));
@@ -910,32 +480,26 @@ export class Agent {
     const values = COLUMNS.map(({ name, source }) => (source === "table" ? named.get(name) : derived[source]));
     const codes = COLUMNS.map((column, place) => column.code(values[place]));
     const readings = COLUMNS.map((column, place) => column.reading(values[place], codes[place]));
-    const seen = { codes, readings, move: episode.move, step: episode.step, traits: task.traits(facts) };
-    const earlier = episode.step ? episode.memories : task.policies.map(() => null);
-    const memories = task.policies.map((policy, place) => policy.advance(earlier[place], seen));
-    let opened = free ? this.#open(allowed) : VALUES.map((_, action) => action === FIT.default_action);
-    if (FIT.limits.length) opened = withinLimits(opened ?? VALUES.map(() => true), readings);
-    const step = { facts, seen, earlier, memories, free, allowed: free ? opened : null };
-    const chances = free ? task.chances(step) : opened.map(Number);
-    const total = sum(chances);
-    return { ...step, chances: chances.map((chance) => chance / total) };
+    const opened = free ? this.#open(allowed) : VALUES.map((_, action) => action === FIT.default_action);
+    const traits = this.#isNew ? described(task.traits, facts) : task.traits;
+    const inputs = { codes, readings, traits, allowed: opened.map(Number), available: [Number(free)] };
+    const found = run(this.#program.decide, { ...inputs, memory: task.memory, move: [episode.move], step: [episode.step] });
+    return { chances: found.slice(0, VALUES.length), memory: found.slice(VALUES.length), traits, free };
   }
 
   #open(allowed) {
     if (typeof allowed === "string") allowed = listedActions(allowed).length ? [allowed] : allowed.split("|");
     let codes = FIT.stage_actions?.[Math.min(this.#episode.step, FIT.stage_actions.length - 1)];
     if (allowed !== null) codes = (allowed[Symbol.iterator] ? [...allowed] : [allowed]).flatMap(listedActions);
-    if (!codes) return null;
-    const opened = VALUES.map((_, action) => codes.includes(action));
+    const opened = VALUES.map((_, action) => codes?.includes(action) ?? true);
     if (!opened.includes(true)) throw new Error(`allowed must name one or more of the actions ${show(FIT.actions)}.`);
     return opened;
   }
 
-  #advance(step, action) {
-    const move = step.free ? action : VALUES.length;
-    this.#task.see(step, move);
-    const propensity = step.chances[action];
-    this.#episode = { memories: step.memories, move, step: step.seen.step + 1, reward: null, propensity };
+  #advance({ chances, memory, traits, free }, action) {
+    const [move, step] = [free ? action : VALUES.length, this.#episode.step + 1];
+    this.#task = { memory, traits };
+    this.#episode = { move, step, reward: null, propensity: chances[action] };
   }
 
   /** Each draw is a hash of the seed and a count (SplitMix64). */
@@ -976,6 +540,7 @@ const FIT = JSON.parse(String.raw`{"kinrl": "fit"}`);
 const VECTORS = String.raw`{"kinrl": "vectors"}`;
 
 const COLUMNS = FIT.columns.map((column) => new Column(column));
+const FACTS = FIT.new_traits.map(({ column }) => column && new Column(column));
 const GIVEN = new Set(FIT.columns.filter(({ source }) => source === "table").map(({ name }) => name));
 const FEATURES = new Set([...FIT.task_features, "elapsed"]);
 const TASKS = new Map(FIT.tasks.map((name, place) => [name, place]));

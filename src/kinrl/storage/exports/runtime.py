@@ -18,19 +18,19 @@ import secrets
 import sys
 import unicodedata
 from array import array
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from hashlib import sha256
-from itertools import accumulate
+from itertools import accumulate, cycle, islice
 from numbers import Rational, Real
-from operator import mul
+from operator import mul, sub, truediv
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 __all__ = ["Agent", "self_check"]
 
-Vector = Sequence[float]
+Vector = list[float]
 
 # Labels
 
@@ -140,12 +140,12 @@ class _Column:
             raise ValueError(f"The observation {self.name!r} must be one number, such as 25.5, or None, not {value!r}.")
         return number
 
-    def reading(self, value: Any, code: int) -> float | None:
+    def reading(self, value: Any, code: int) -> float:
         """A number as it is, or a label's code."""
         if self.data.edges is None:
             return code
         number = _float_of(value)
-        return None if number is None or math.isnan(number) else _clip(number, _LARGEST_READING)
+        return math.nan if number is None else min(max(number, -_LARGEST_READING), _LARGEST_READING)
 
 
 def _by_name(observation: Any, known: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -178,536 +178,105 @@ def _spread(items: Iterable[tuple[str, Any]], known: Mapping[str, Any]) -> Itera
         yield from (part for part in _spread(parts, known) if part[0] in known)
 
 
-# Arithmetic. Where kinrl holds float32, results are rounded to it, so that the same values tie and the same vanish.
+# Programs. Each step is an operation, the place of its data, and the earlier steps that it reads. Every value is a flat
+# list of numbers, in which true is 1 and a missing reading is NaN.
 
 
-def _single(values: Iterable[float]) -> list[float]:
-    return array("f", values).tolist()
+def _each(function: Callable[..., float]) -> Callable[..., Vector]:
+    """On each entry in turn. Shorter arguments are repeated."""
+    return lambda _, *vectors: [*islice(map(function, *map(cycle, vectors)), max(map(len, vectors)))]
 
 
-def _singles(table: Any) -> Any:
-    return [*map(_singles, table)] if table and isinstance(table[0], list) else _single(table)
-
-
-def _dot(first: Iterable[float], second: Iterable[float]) -> float:
+def _dot(first: Vector, second: Vector) -> float:
     return sum(map(mul, first, second))
 
 
-def _times(matrix: Iterable[Vector], vector: Vector) -> list[float]:
-    return _single([_dot(row, vector) for row in matrix])
+def _leaf(node: Any, features: Vector) -> float:
+    """A tree is a number, or `[feature, threshold, tree for at most that, tree for more]`."""
+    while type(node) is list:
+        node = node[3] if features[node[0]] > node[1] else node[2]
+    return node
 
 
-def _normalized(weights: Vector) -> list[float]:
-    (total,) = _single([sum(weights)])
-    return _single([weight / total if total else 1 / len(weights) for weight in weights])
+def _forest(data: Any, features: Vector) -> Vector:
+    totals = [0.0] * data[0]
+    for actions, tree in data[1]:
+        value = _leaf(tree, features)
+        for action in actions:
+            totals[action] += value
+    return totals
 
 
-def _mean(vectors: Sequence[Vector]) -> list[float]:
-    total = vectors[0]
-    for vector in vectors[1:]:
-        total = _single([one + other for one, other in zip(total, vector)])
-    return _single([value / len(vectors) for value in total])
+def _symbol(data: Any, codes: Vector) -> Vector:
+    symbols, nearest = data
+    if codes in symbols or not nearest:
+        return [symbols.index(codes) if codes in symbols else 0]
+    shared = [sum(own == code != 0 for own, code in zip(listed, codes)) for listed in symbols]
+    return [shared.index(max(shared))]
 
 
-def _mixed(shares: Vector, vectors: Sequence[Vector]) -> list[float]:
-    return [_dot(shares, column) for column in zip(*vectors)]
+def _hashed(keys: list[int], codes: Vector) -> Vector:
+    """The place of these codes' hash among the keys, counted from 1; or 0."""
+    key = 0
+    for code in codes:
+        key = (key * 32771 + int(code) + 1) % (2**45 - 55)
+    place = bisect_right(keys, key)
+    return [place if place and keys[place - 1] == key else 0]
 
 
-def _softmax(scores: Vector) -> list[float]:
-    top = max(scores)
-    weights = [math.exp(score - top) for score in scores]
-    total = sum(weights)
-    return [weight / total for weight in weights]
-
-
-def _sure(scores: Vector) -> list[float]:
-    """All on the first of the best."""
-    best = scores.index(max(scores))
-    return [float(place == best) for place in range(len(scores))]
-
-
-def _clip(value: float, reach: float) -> float:
-    return min(max(value, -reach), reach)
-
-
-def _solved(matrix: Sequence[Vector], targets: Sequence[Vector]) -> list[Vector]:
+def _solve(_: None, matrix: Vector, target: Vector) -> Vector:
     """Gauss-Jordan elimination. The matrix is positive definite, so it needs no pivoting."""
-    rows = [[*row, *ends] for row, ends in zip(matrix, zip(*targets))]
-    for place in range(len(rows)):
+    size = len(target)
+    rows = [[*matrix[place * size : (place + 1) * size], end] for place, end in enumerate(target)]
+    for place in range(size):
         pivot = [value / rows[place][place] for value in rows[place]]
         rows = [[value - row[place] * part for value, part in zip(row, pivot)] for row in rows]
         rows[place] = pivot
-    return [*zip(*rows)][len(rows) :]
-
-
-# Policies. `advance` takes an observation into a memory, which is None at the start of an episode and never changed
-# in place. `decide` gives each action's probability, and the preferences that say what replaces a closed action.
-
-
-class _Seen(NamedTuple):
-    codes: list[int]
-    readings: list[float | None]
-    move: int
-    """The last action, or the number of actions if the default was forced."""
-    step: int
-    traits: Vector | None
-
-
-class _Symbolic:
-    def __init__(self, data: Any) -> None:
-        self.data, self.symbols = data, {tuple(codes): symbol for symbol, codes in enumerate(data.symbols)}
-
-    def symbol(self, codes: list[int]) -> int:
-        if tuple(codes) in self.symbols or not self.data.nearest:
-            return self.symbols.get(tuple(codes), 0)
-        shared = [sum(own == code != 0 for own, code in zip(listed, codes)) for listed in self.data.symbols]
-        return shared.index(max(shared))
-
-
-class _Graph(_Symbolic):
-    """A deterministic controller. Its memory is its node."""
-
-    def advance(self, memory: Any, seen: _Seen) -> Any:
-        symbol = self.symbol(seen.codes)
-        return self.data.start[symbol] if memory is None else self.data.next[seen.move][symbol][memory]
-
-    def decide(self, memory: Any) -> tuple[Vector, Vector]:
-        return self.data.emission[memory], self.data.ranking[memory]
-
-
-class _Stochastic(_Symbolic):
-    """A stochastic controller. Its memory is a probability for each node."""
-
-    def __init__(self, data: Any) -> None:
-        super().__init__(data)
-        self.start, self.into, self.by_action = map(_singles, (data.start, data.into, data.by_action))
-
-    def advance(self, memory: Any, seen: _Seen) -> Any:
-        if memory is None:
-            return self.start[self.symbol(seen.codes)]
-        if seen.move < len(self.by_action):
-            memory = _single(map(mul, memory, self.by_action[seen.move]))
-        return _normalized(_times(self.into[seen.move][self.symbol(seen.codes)], memory))
-
-    def decide(self, memory: Any) -> tuple[Vector, Vector]:
-        chances = _times(self.by_action, memory)
-        return _sure(chances) if self.data.greedy else chances, chances
-
-
-class _Ensemble:
-    def __init__(self, data: Any) -> None:
-        self.members, self.greedy = [*map(_policy_of, data.members)], data.greedy
-
-    def advance(self, memory: Any, seen: _Seen) -> Any:
-        return [member.advance(memory and memory[place], seen) for place, member in enumerate(self.members)]
-
-    def decide(self, memory: Any) -> tuple[Vector, Vector]:
-        chances = _mean([member.decide(own)[0] for member, own in zip(self.members, memory)])
-        return _sure(chances) if self.greedy else chances, chances
-
-
-class _Beliefs:
-    """Its memory is a belief over the hidden states of each of its models."""
-
-    def __init__(self, data: Any) -> None:
-        self.models = [
-            SimpleNamespace(**{name: _singles(table) for name, table in vars(model).items()}) for model in data.models
-        ]
-        (self.blend,) = _single([data.blend])
-
-    def advance(self, memory: Any, seen: _Seen) -> Any:
-        beliefs = []
-        for place, model in enumerate(self.models):
-            belief = model.start if memory is None else _times(model.into[seen.move], memory[place])
-            for likelihoods, code in zip(model.observation, seen.codes):
-                belief = _normalized(_single(map(mul, belief, likelihoods[code if code < len(likelihoods) else 0])))
-            beliefs.append(belief if model.observation else _normalized(belief))
-        return beliefs
-
-    def decide(self, memory: Any) -> tuple[Vector, Vector]:
-        pairs = [*zip(self.models, memory)]
-        scores = _mean([[max(_times(plans, belief)) for plans in model.plans] for model, belief in pairs])
-        if self.blend:
-            favourites = _mean([_times(model.favourite, belief) for model, belief in pairs])
-            logs = _single([math.log(chance) if chance else -math.inf for chance in favourites])
-            charges = _single([self.blend * log for log in logs])
-            scores = _single([score + charge for score, charge in zip(scores, charges)])
-        return _sure(scores), scores
-
-
-class _Swapped:
-    """A policy whose choice is sometimes swapped for another, to explore or to keep to a rate."""
-
-    def __init__(self, data: Any) -> None:
-        self.policy, self.swaps = _policy_of(data.policy), data.swaps
-
-    def advance(self, memory: Any, seen: _Seen) -> Any:
-        return self.policy.advance(memory, seen)
-
-    def decide(self, memory: Any) -> tuple[Vector, Vector]:
-        chances, preferences = self.policy.decide(memory)
-        return _mixed(chances, self.swaps), preferences
-
-
-class _Thinned(NamedTuple):
-    """A policy that keeps to caps, by passing up some of its choices after closed actions have been replaced."""
-
-    data: Any
-    policy: Any
-
-    def advance(self, memory: Any, seen: _Seen) -> Any:
-        return self.policy.advance(memory, seen)
-
-    def chances(self, memory: Any, allowed: list[bool] | None) -> Vector:
-        chances, preferences = _chances(self.policy, memory, allowed), self.policy.decide(memory)[1]
-        usable = [action for action, free in enumerate(self.data.free) if free and (not allowed or allowed[action])]
-        if not usable:
-            return chances
-        kept = [*map(mul, chances, self.data.kept)]
-        best = self.data.instead if self.data.instead in usable else max(usable, key=preferences.__getitem__)
-        kept[best] += sum(chances) - sum(kept)
-        return kept
-
-
-class _Scoring:
-    """Scores each action from features of the history. Its memory is their values, and a signal or count for each."""
-
-    NUMBER, MISSING, NO_ACTION, UNTRIED, FURTHEST = -1, -2, -9, 1e6, 4.0
-
-    def __init__(self, data: Any) -> None:
-        self.data, self.scorers = data, [_scorer_of(FIT.scorers[place]) for place in data.scorers]
-        self.tried = data.tried and _scorer_of(data.tried)
-        self.recurrence = data.recurrence and _Recurrence(data.recurrence)
-
-    def advance(self, memory: Any, seen: _Seen) -> Any:
-        action = self.NO_ACTION if memory is None else _action_of(seen.move)
-        inputs = [*seen.readings, action, seen.step, *(self.data.traits if seen.traits is None else seen.traits)]
-        values, helds = [], []
-        for place, feature in enumerate(self.data.features):
-            value = feature.fill if memory is None else memory[0][place]
-            held: Any = (None if feature.summary == "change" else 0) if memory is None else memory[1][place]
-            signal = _read(feature, inputs)
-            if feature.code != self.NUMBER:
-                signal = float(signal is None if feature.code == self.MISSING else signal == feature.code)
-            if feature.summary == "since":
-                value = 1 if signal == 1 else value + 1
-            elif feature.summary == "change":
-                value, held = 0 if signal is None or held is None else signal - held, held if signal is None else signal
-            elif feature.summary == "mean":
-                held = (0 if action == feature.restart else held) + (signal is not None)
-                value += 0 if signal is None else max(feature.rate, 1 / held) * (signal - value)
-            elif signal is not None:
-                value = signal
-            values.append(value)
-            helds.append(held)
-        if self.recurrence:
-            values += self.recurrence.advance(memory and memory[0][len(values) :], values)
-        return [values, helds]
-
-    def pooled_scores(self, features: Vector) -> list[float]:
-        return [sum(own) / len(own) for own in zip(*(scorer.scores(features) for scorer in self.scorers))]
-
-    def moderators(self, features: Vector) -> list[float]:
-        return [
-            1.0 if feature < 0 else _clip((features[feature] - centre) / scale, self.FURTHEST)
-            for _, feature, centre, scale in self.data.departures.terms
-        ]
-
-    def decide(self, memory: Any) -> tuple[Vector, Vector]:
-        features, departures, penalties = memory[0], self.data.departures, self.data.prices
-        effects = [0.0] * len(penalties)
-        if departures:
-            terms = zip(departures.inputs, departures.usual, departures.terms, self.moderators(features))
-            for place, usual, term, moderator in terms:
-                effects[term[0]] += (features[place] - usual) / departures.unit * moderator
-        if self.tried:
-            penalties = [price + self.UNTRIED * (not own) for price, own in zip(penalties, self.tried.scores(features))]
-        scores = [score + own - price for score, own, price in zip(self.pooled_scores(features), effects, penalties)]
-        return _sure(scores), scores
-
-
-def _read(feature: Any, inputs: Sequence[Any]) -> Any:
-    """A feature's input. Labels that spell numbers are read as those."""
-    value = inputs[feature.input]
-    if not feature.numbers:
-        return value
-    return feature.numbers[value] if 0 <= value < len(feature.numbers) else None
-
-
-def _standard(inputs: Any, features: Vector) -> list[float]:
-    return _single(
-        (min(max(features[place], low), high) - centre) / scale for place, low, high, centre, scale in inputs
-    )
-
-
-class _Recurrence:
-    """A gated recurrent unit and a linear memory. Their state follows the features, and starts at zero."""
-
-    def __init__(self, data: Any) -> None:
-        self.inputs, self.entry, self.loop, self.linear = (
-            data.inputs,
-            *map(_singles, (data.entry, data.loop, data.linear)),
-        )
-
-    def advance(self, state: Vector | None, features: Vector) -> list[float]:
-        count, standard = len(self.loop) // 3, _standard(self.inputs, features)
-        state = state or [0.0] * (count + len(self.linear))
-        drive, fed = _times(self.entry, [1.0, *standard]), _times(self.loop, state[:count])
-        gates = [(1 + math.tanh((one + other) / 2)) / 2 for one, other in zip(drive[: 2 * count], fed)]
-        parts = zip(state, gates, gates[count:], drive[2 * count :], fed[2 * count :])
-        units = [unit + update * (math.tanh(own + reset * old) - unit) for unit, update, reset, own, old in parts]
-        return _single([*units, *_times(self.linear, [*state[count:], *standard])])
-
-
-class _Forest:
-    """A tree is a number, or `[feature, threshold, tree for at most that, tree for more]`."""
-
-    def __init__(self, data: Any) -> None:
-        self.trees = data.trees
-
-    def scores(self, features: Vector) -> Vector:
-        totals = [0.0] * len(FIT.actions)
-        for actions, node in self.trees:
-            while type(node) is list:
-                node = node[3] if features[node[0]] > node[1] else node[2]
-            for action in actions:
-                totals[action] += node
-        return totals
-
-
-class _Smooth:
-    """A weighted sum of a constant, features in standard units, and sigmoids of those."""
-
-    def __init__(self, data: Any) -> None:
-        self.inputs, self.places = data.inputs, data.places
-        self.directions, self.offsets, self.weights = map(_singles, (data.directions, data.offsets, data.weights))
-
-    def scores(self, features: Vector) -> Vector:
-        standard = _standard(self.inputs, features)
-        sums = _single([_dot(map(standard.__getitem__, own), by) for own, by in zip(self.places, self.directions)])
-        sigmoids = _single(map(math.tanh, _single([total + offset for total, offset in zip(sums, self.offsets)])))
-        return _times(self.weights, [1.0, *standard, *sigmoids])
-
-
-class _Staged:
-    def __init__(self, data: Any) -> None:
-        self.clock, self.stages = data.clock, [*map(_scorer_of, data.stages)]
-
-    def scores(self, features: Vector) -> Vector:
-        return self.stages[min(int(features[self.clock]), len(self.stages) - 1)].scores(features)
-
-
-def _scorer_of(data: Any) -> Any:
-    return {"forest": _Forest, "smooth": _Smooth, "staged": _Staged}[data.kind](data)
-
-
-def _policy_of(data: Any) -> Any:
-    if data.kind == "thinned":
-        return _Thinned(data, _policy_of(data.policy))
-    kinds = {"graph": _Graph, "stochastic": _Stochastic, "ensemble": _Ensemble, "beliefs": _Beliefs}
-    return {**kinds, "swapped": _Swapped, "scoring": _Scoring}[data.kind](data)
-
-
-@cache
-def _policy(place: int) -> Any:
-    return _policy_of(FIT.policies[place])
-
-
-def _action_of(move: int) -> int:
-    return move if move < len(FIT.actions) else FIT.default_action
-
-
-def _chances(policy: Any, memory: Any, allowed: list[bool] | None) -> Vector:
-    """The probability of each closed action goes to the best open one, or evenly to several that tie."""
-    if isinstance(policy, _Thinned):
-        return policy.chances(memory, allowed)
-    chances, preferences = policy.decide(memory)
-    if allowed is None:
-        return chances
-    ranks = [preference if is_open else -math.inf for preference, is_open in zip(preferences, allowed)]
-    top, closed = max(ranks), sum(chance for chance, is_open in zip(chances, allowed) if not is_open)
-    share = closed / ranks.count(top)
-    return [chance * is_open + share * (rank == top) for chance, is_open, rank in zip(chances, allowed, ranks)]
-
-
-# Tasks. Each of these classes runs the `policies` for one kind of task, and keeps what it has learnt in `state`.
-
-_MOST_SURPRISE = 8.0  # One wild reward should not settle a task's group.
-
-
-class _Known:
-    def __init__(self, policy: int, traits: Vector | None = None) -> None:
-        self.policies, self.own_traits = [_policy(policy)], traits
-        self.state: dict[str, Any] = {}
-
-    def describe(self, facts: Mapping[str, Any]) -> None:
-        """Take in task features."""
-
-    def traits(self, facts: Mapping[str, Any]) -> Vector | None:
-        return self.own_traits
-
-    def chances(self, step: _Step) -> Vector:
-        return _chances(self.policies[0], step.memories[0], step.allowed)
-
-    def see(self, step: _Step, move: int) -> None:
-        """Take in a decision."""
-
-    def earn(self, reward: float) -> None:
-        """Take in its reward, net of costs."""
-
-    def reset(self) -> None:
-        """Start an episode."""
-
-
-class _Placement(_Known):
-    """A new task, which mixes the groups' policies by how likely each group still is."""
-
-    def __init__(self) -> None:
-        self.data = data = FIT.placement
-        self.policies, self.own_traits = [*map(_policy, data.policies)], None
-        self.columns = [_Column(feature.column) for feature in data.features]
-        # By group: the log likelihood, and the sums of precision and weighted residual that the baseline needs.
-        self.state = {"sums": [[0.0] * 3 for _ in data.policies], "features": [0] * len(self.columns)}
-
-    def describe(self, facts: Mapping[str, Any]) -> None:
-        self.state["features"] = self.features(facts)
-
-    def features(self, facts: Mapping[str, Any]) -> list[int]:
-        known = zip(self.columns, self.state["features"])
-        return [column.code(facts[column.name]) if column.name in facts else code for column, code in known]
-
-    def chances(self, step: _Step) -> Vector:
-        scores, variance, codes = [], self.data.baseline_variance, self.features(step.facts)
-        for group, news in enumerate(self.news(step.seen.codes)):
-            likelihood, precision, residual = self.state["sums"][group]
-            score = self.data.log_shares[group] + likelihood + news
-            score += residual**2 / (precision + 1 / variance) / 2 if variance else 0
-            scores.append(score + sum(each.log_chances[code][group] for each, code in zip(self.data.features, codes)))
-        by_group = [_chances(policy, memory, step.allowed) for policy, memory in zip(self.policies, step.memories)]
-        return _mixed(_softmax(scores), by_group)
-
-    def news(self, codes: list[int]) -> Vector:
-        first, recent = self.state["first"] or codes, [*self.state["recent"], codes]
-        found = (self.look_up(table, first, recent) for table in self.data.observations)
-        return [*map(sum, zip([0.0] * len(self.policies), *filter(None, found)))]
-
-    def look_up(self, table: Any, first: list[int], recent: list[list[int]]) -> Any:
-        """A view lists columns (-1 for the move), each with how far back to look (-1 for the first step)."""
-        key = 0
-        for column, lag in table.view:
-            code = first[column] if lag < 0 else recent[-1 - lag][column] if lag < len(recent) else -1
-            key = (key * 32771 + code + 1) % (2**45 - 55)
-        place = bisect_left(table.keys, key)
-        return table.values[place] if table.keys[place : place + 1] == [key] else None
-
-    def see(self, step: _Step, move: int) -> None:
-        state, codes = self.state, step.seen.codes
-        self.describe(step.facts)
-        for sums, news in zip(state["sums"], self.news(codes)):
-            sums[0] += news
-        state["first"] = state["first"] or codes
-        state["recent"] = [*state["recent"][-self.data.longest_lag :], [*codes, move]]
-
-    def earn(self, reward: float) -> None:
-        for table in self.data.rewards:
-            means, precisions = self.look_up(table, self.state["first"], self.state["recent"]) or ([], [])
-            lowest, highest = min(means, default=0), max(means, default=0)
-            for sums, mean, precision in zip(self.state["sums"], means, precisions):
-                reach = _MOST_SURPRISE * math.sqrt(1 / precision + self.data.baseline_variance)
-                residual = min(max(reward, lowest - reach), highest + reach) - mean
-                sums[:] = sums[0] - precision * residual**2 / 2, sums[1] + precision, sums[2] + precision * residual
-
-    def reset(self) -> None:
-        self.state.update(first=[], recent=[])
-
-
-class _Adaptation(_Known):
-    """A new task, which learns its own means, and from a model's residuals the group whose effects it shares."""
-
-    def __init__(self) -> None:
-        self.data, self.mixture = FIT.adaptation, FIT.adaptation.mixture
-        self.policies = [_policy(FIT.pool), *([_policy_of(self.mixture.teacher)] if self.mixture else [])]
-        terms = range(len(self.mixture.precision) if self.mixture else 0)
-        self.state = {
-            "prior": self.data.prior,
-            "totals": [[0.0, 0] for _ in self.data.traits],
-            "gram": [[0.0 for _ in terms] for _ in terms],
-            "moment": [0.0 for _ in terms],
-        }
-
-    def describe(self, facts: Mapping[str, Any]) -> None:
-        prior = self.state["prior"] = [*self.state["prior"]]
-        for place, trait in enumerate(self.data.traits):
-            if trait.column is not None and (text := _text_of(facts.get(trait.column))) is not None:
-                given = _number_of(text) if trait.label is None else float(text == trait.label)
-                prior[place] = prior[place] if given is None else given
-
-    def traits(self, facts: Mapping[str, Any]) -> Vector:
-        self.describe(facts)
-        return [
-            prior + (total - count * prior) / max(trait.strength + count, 1e-300)
-            for trait, prior, (total, count) in zip(self.data.traits, self.state["prior"], self.state["totals"])
-        ]
-
-    def chances(self, step: _Step) -> Vector:
-        if not (mixture := self.mixture):
-            return super().chances(step)
-        gram, moment = self.arrived(step)
-        precision = [
-            [one + other / mixture.noise for one, other in zip(*rows)] for rows in zip(mixture.precision, gram)
-        ]
-        pulls = [_mixed(mean, mixture.precision) for mean in mixture.means]
-        linear = [[one + other / mixture.noise for one, other in zip(pull, moment)] for pull in pulls]
-        groups = zip(mixture.log_shares, _solved(precision, linear), linear, pulls, mixture.means)
-        scores = [share + (_dot(solved, own) - _dot(pull, mean)) / 2 for share, solved, own, pull, mean in groups]
-        by_group = []
-        for effects in mixture.effects:
-            traits = [own if effect is None else effect for own, effect in zip(step.seen.traits or (), effects)]
-            memory = self.policies[0].advance(step.earlier[0], step.seen._replace(traits=traits))
-            by_group.append(_chances(self.policies[0], memory, step.allowed))
-        return _mixed(_softmax(scores), by_group)
-
-    def arrived(self, step: _Step) -> tuple[Any, Any]:
-        """The sums once the last decision's residual has the value of where it led."""
-        if not (self.state["rewarded"] and self.state["design"]):
-            return self.state["gram"], self.state["moment"]
-        scores = self.policies[1].pooled_scores(step.memories[1][0])
-        best = max(score for action, score in enumerate(scores) if step.allowed is None or step.allowed[action])
-        return self.settled(self.mixture.discount * best)
-
-    def settled(self, addition: float) -> tuple[Any, Any]:
-        state, design = self.state, self.state["design"]
-        residual = _clip(state["residual"] + addition, _MOST_SURPRISE * max(math.sqrt(self.mixture.noise), 1))
-        gram = [[total + one * other for total, other in zip(row, design)] for row, one in zip(state["gram"], design)]
-        return gram, [total + one * residual for total, one in zip(state["moment"], design)]
-
-    def see(self, step: _Step, move: int) -> None:
-        for trait, totals in zip(self.data.traits, self.state["totals"]):
-            if trait.signal and (value := _read(trait.signal, step.seen.readings)) is not None:
-                totals[:] = totals[0] + value, totals[1] + 1
-        self.state["gram"], self.state["moment"] = self.arrived(step)
-        self.reset()
-        if self.mixture and move < len(FIT.actions):
-            teacher, features, departures = self.policies[1], step.memories[1][0], self.mixture.teacher.departures
-            self.state["residual"] = -teacher.pooled_scores(features)[move]
-            self.state["design"] = [
-                moderator * (1 if action < 0 else (action == move) - departures.shares[action])
-                for (action, *_), moderator in zip(departures.terms, teacher.moderators(features))
-            ]
-
-    def earn(self, reward: float) -> None:
-        for trait, totals in zip(self.data.traits, self.state["totals"]):
-            if trait.kind == "mean" and not trait.signal:
-                totals[:] = totals[0] + reward, totals[1] + 1
-        if self.state["design"]:
-            self.state["residual"] += (reward - self.mixture.centre) / self.mixture.unit
-            self.state["rewarded"] = 1
-            if not self.mixture.discount:
-                self.state["gram"], self.state["moment"] = self.settled(0)
-                self.reset()
-
-    def reset(self) -> None:
-        self.state.update(design=[], residual=0.0, rewarded=0)
+    return [row[-1] for row in rows]
+
+
+_OPERATIONS: dict[str, Callable[..., Vector]] = {
+    "constant": lambda data: data,
+    "add": _each(lambda *terms: sum(terms)),
+    "subtract": _each(sub),
+    "multiply": _each(lambda *terms: math.prod(terms)),
+    "divide": _each(truediv),
+    "maximum": _each(max),
+    "minimum": _each(min),
+    "equal": _each(lambda one, other: float(one == other)),
+    "greater": _each(lambda one, other: float(one > other)),
+    "where": _each(lambda test, chosen, otherwise: chosen if test else otherwise),
+    "missing": _each(lambda value: float(math.isnan(value))),
+    "filled": _each(lambda value, fill: fill if math.isnan(value) else value),
+    **{name: _each(getattr(math, name)) for name in ("tanh", "exp", "log", "sqrt")},
+    "single": lambda _, values: array("f", values).tolist(),
+    "pick": lambda places, values: [values[place] for place in places],
+    "join": lambda _, *parts: [value for part in parts for value in part],
+    "row": lambda width, table, index: table[int(index[0]) * width : int(index[0] + 1) * width],
+    "times": lambda _, matrix, own: [_dot(matrix[at : at + len(own)], own) for at in range(0, len(matrix), len(own))],
+    "argmax": lambda _, values: [values.index(max(values))],
+    "best_plan": lambda plans, belief: [max(_dot(plan, belief) for plan in plans)],
+    "spelled": lambda numbers, codes: [
+        numbers[int(code)] if 0 <= code < len(numbers) and numbers[int(code)] is not None else math.nan
+        for code in codes
+    ],
+    "leaf": lambda tree, features: [_leaf(tree, features)],
+    "forest": _forest,
+    "symbol": _symbol,
+    "hashed": _hashed,
+    "solve": _solve,
+}
+
+
+def _run(steps: list[list[Any]], inputs: Mapping[str, Vector]) -> Vector:
+    values: list[Vector] = []
+    for operation, place, *arguments in steps:
+        data = FIT.data[place]
+        if operation == "input":
+            values.append(inputs[data[0]][data[1] : data[2]])
+        else:
+            values.append(_OPERATIONS[operation](data, *map(values.__getitem__, arguments)))
+    return values[-1]
 
 
 # The agent
@@ -716,12 +285,10 @@ class _Adaptation(_Known):
 class _Step(NamedTuple):
     """One decision, before it is taken."""
 
-    facts: Mapping[str, Any]
-    seen: _Seen
-    earlier: list[Any]
-    memories: list[Any]
+    chances: Vector
+    memory: Vector
+    traits: Vector
     available: bool
-    allowed: list[bool] | None
 
 
 @cache
@@ -732,6 +299,7 @@ def _names() -> SimpleNamespace:
         given=dict.fromkeys(column.name for column in FIT.columns if column.source == "table"),
         tasks={name: place for place, name in enumerate(FIT.tasks)},
         actions=_Matcher(FIT.actions),
+        facts=[trait.column and _Column(trait.column) for trait in FIT.new_traits],
         values=FIT.actions if FIT.action_edges is None else [*map(float, FIT.actions)],
     )
 
@@ -766,20 +334,16 @@ def _action_value(action: int) -> Any:
     return {name: label if edges is None else float(label) for (name, _, edges), label in settings}
 
 
-def _within_limits(opened: list[bool], readings: list[float | None]) -> list[bool]:
-    """A missing value counts as crossing a limit."""
-    signs = {"<": [-1], "<=": [-1, 0], "=": [0], "!=": [-1, 1], ">=": [0, 1], ">": [1]}
+def _described(traits: Vector, facts: Mapping[str, Any]) -> Vector:
+    """A new task's traits, with those that these task features give."""
 
-    def may_hold(place: int, operator: str, value: float, missing: int | None) -> bool:
-        own = readings[place]
-        return own is None or own == missing or (own > value) - (own < value) in signs[operator]
+    def given(trait: Any, column: _Column | None) -> float | None:
+        if column:
+            return column.code(facts[trait.name]) if trait.name in facts else None
+        text = _text_of(facts.get(trait.name))
+        return _number_of(text) if text is None or trait.label is None else float(text == trait.label)
 
-    for limit in FIT.limits:
-        if all(may_hold(*test) for test in limit.tests):
-            opened = [is_open and not limited for is_open, limited in zip(opened, limit.actions)]
-    if not any(opened):
-        raise ValueError("No action is left by the limits. A missing value counts as crossing one.")
-    return opened
+    return [old if own is None else own for old, own in zip(traits, map(given, FIT.new_traits, _names().facts))]
 
 
 def _task_place(name: str | None) -> int:
@@ -789,11 +353,11 @@ def _task_place(name: str | None) -> int:
 
 
 def _fits(value: Any, like: Any) -> bool:
-    """Whether a stored value has the shape of another. An empty list may have grown, and None become a number."""
+    """Whether a stored value has the shape of another, in which None may have become a number."""
     if isinstance(like, dict):
         return isinstance(value, dict) and all(name in value and _fits(value[name], like[name]) for name in like)
     if isinstance(like, list):
-        return isinstance(value, list) and (not like or (len(value) == len(like) and all(map(_fits, value, like))))
+        return isinstance(value, list) and len(value) == len(like) and all(map(_fits, value, like))
     return (value is None and like is None) or (isinstance(value, (int, float)) and math.isfinite(value))
 
 
@@ -805,21 +369,19 @@ class Agent:
 
     def __init__(self, task: Any = None, seed: int | None = None, *, features: Mapping[str, Any] | None = None) -> None:
         place = _task_place(_text_of(task))
-        if place >= 0:
-            self._task = _Known(FIT.task_policies[place], FIT.task_traits and FIT.task_traits[place])
-        else:
-            self._task = _Placement() if FIT.placement else _Adaptation() if FIT.adaptation else _Known(FIT.pool)
-            if (FIT.placement or FIT.adaptation) and (unknown := {*(features or ())} - {*FIT.task_features}):
-                raise ValueError(f"The fit had no task feature {sorted(unknown)}.")
-            self._task.describe(features or {})
-        self._mark = f"{FIT.digest}-{place if len(FIT.tasks) > 1 or FIT.adaptation else 0}"
+        self._is_new = place < 0 and bool(FIT.new_traits)
+        if self._is_new and (unknown := {*(features or ())} - {*FIT.task_features}):
+            raise ValueError(f"The fit had no task feature {sorted(unknown)}.")
+        priors = [trait.prior for trait in FIT.new_traits]
+        self._program = FIT.programs[FIT.new_program if place < 0 else FIT.task_programs[place]]
+        traits = _described(priors, features or {}) if place < 0 else FIT.task_traits[place]
+        self._task, self._mark = {"memory": [0.0] * self._program.memory, "traits": traits}, f"{FIT.digest}-{place}"
         self._seed, self._draws = secrets.randbits(64) if seed is None else int(seed) % 2**64, 0
         self.reset()
 
     def reset(self) -> None:
         """Start an episode. What has been learnt of the task is kept."""
-        self._episode: dict[str, Any] = {"memories": [], "move": 0, "step": 0, "reward": None, "propensity": None}
-        self._task.reset()
+        self._episode: dict[str, Any] = {"move": 0, "step": 0, "reward": None, "propensity": None}
 
     @property
     def propensity(self) -> float | None:
@@ -828,21 +390,20 @@ class Agent:
 
     def probabilities(self, observation: Any = None, available: Any = True, *, allowed: Any = None) -> dict[Any, float]:
         """What `act` would do. Nothing advances."""
-        return dict(zip(_names().values, self._consider(observation, available, allowed)[1]))
+        return dict(zip(_names().values, self._consider(observation, available, allowed).chances))
 
     def act(self, observation: Any = None, available: Any = True, *, allowed: Any = None) -> Any:
         """The action's label, or its number where actions are amounts. `allowed` lists the actions that are open."""
-        step, chances = self._consider(observation, available, allowed)
-        action = chances.index(1.0) if 1.0 in chances else self._draw(chances)
-        self._advance(step, action, chances)
+        step = self._consider(observation, available, allowed)
+        action = step.chances.index(1.0) if 1.0 in step.chances else self._draw(step.chances)
+        self._advance(step, action)
         return _action_value(action)
 
     def record(self, observation: Any, action: Any, available: Any = True, *, allowed: Any = None) -> None:
         """Advance with an action that was chosen elsewhere."""
         if (code := _find_action(action)) is None:
             raise ValueError(f"There is no action {action!r}. The actions are {FIT.actions}.")
-        step, chances = self._consider(observation, available, allowed)
-        self._advance(step, code, chances)
+        self._advance(self._consider(observation, available, allowed), code)
 
     def reward(self, reward: Any) -> None:
         """Report the reward of the last action."""
@@ -850,13 +411,14 @@ class Agent:
             raise ValueError(f"A reward must be a finite number, not {reward!r}.")
         if not self._episode["step"] or self._episode["reward"] is not None:
             raise ValueError("Report one reward for each action, after act or record and before reset.")
-        self._episode["reward"] = number
-        self._task.earn(FIT.reward_sign * number - FIT.costs[_action_of(self._episode["move"])])
+        self._episode["reward"], move = number, self._episode["move"]
+        net = FIT.reward_sign * number - FIT.costs[move if move < len(FIT.actions) else FIT.default_action]
+        self._task["memory"] = _run(self._program.earn, {**self._task, "move": [move], "reward": [net]})
 
     @property
     def state(self) -> dict[str, Any]:
         """All that the agent remembers, as plain JSON values. Set it on another agent of the same export and task."""
-        held = {"episode": self._episode, "task": self._task.state}
+        held = {"episode": self._episode, "task": self._task}
         return {"export": self._mark, "seed": str(self._seed), "draws": self._draws, **copy.deepcopy(held)}
 
     @state.setter
@@ -864,24 +426,27 @@ class Agent:
         if not isinstance(state, Mapping) or state.get("export") != self._mark:
             raise ValueError("This state belongs to another export or task. Replay the episode with record instead.")
         trial = copy.copy(self)
-        trial._task = copy.copy(self._task)
-        trial._task.state = dict(self._task.state)
         trial.reset()
         try:
-            like, stored = trial.state, copy.deepcopy(dict(state))
-            if stored["episode"]["step"]:
-                like["episode"]["memories"] = trial._consider(None, True, None)[0].memories
-            if not _fits(stored, {name: like[name] for name in ("episode", "task", "draws")}):
+            stored = copy.deepcopy(dict(state))
+            if not _fits(stored, {"episode": trial._episode, "task": self._task, "draws": 0}):
                 raise ValueError(state)
-            trial._episode, trial._task.state = stored["episode"], stored["task"]
+            trial._episode, trial._task = stored["episode"], stored["task"]
             trial._seed, trial._draws = int(stored["seed"]), int(stored["draws"])
-            trial.probabilities()
+            if not _fits(trial._decided(None, True, None).memory, self._task["memory"]):
+                raise ValueError(state)
         except (LookupError, TypeError, ValueError, ArithmeticError) as error:
             raise ValueError("This agent's state is damaged.") from error
         vars(self).update(vars(trial))
 
-    def _consider(self, observation: Any, available: Any, allowed: Any) -> tuple[_Step, list[float]]:
-        names, episode, task = _names(), self._episode, self._task
+    def _consider(self, observation: Any, available: Any, allowed: Any) -> _Step:
+        step = self._decided(observation, available, allowed)
+        if not (total := sum(step.chances)):
+            raise ValueError("No action is left by the limits. A missing value counts as crossing one.")
+        return step._replace(chances=[chance / total for chance in step.chances])
+
+    def _decided(self, observation: Any, available: Any, allowed: Any) -> _Step:
+        names, episode, task, count = _names(), self._episode, self._task, len(FIT.actions)
         if (free := _truth_of(_text_of(available) or "")) is None:
             raise ValueError(f"available must be true or false, not {available!r}.")
         observation = observation.to_dict() if hasattr(observation, "to_dict") else observation
@@ -893,19 +458,17 @@ class Agent:
         derived["elapsed"] = facts.get("elapsed")
         values = [derived.get(column.source, named.get(column.name)) for column in FIT.columns]
         codes = [*map(_Column.code, names.columns, values)]
-        readings = [*map(_Column.reading, names.columns, values, codes)]
-        seen = _Seen(codes, readings, episode["move"], episode["step"], task.traits(facts))
-        earlier = episode["memories"] if episode["step"] else [None] * len(task.policies)
-        memories = [policy.advance(memory, seen) for policy, memory in zip(task.policies, earlier)]
-        opened = self._open(allowed) if free else [action == FIT.default_action for action in range(len(FIT.actions))]
-        if FIT.limits:
-            opened = _within_limits(opened or [True] * len(FIT.actions), readings)
-        step = _Step(facts, seen, earlier, memories, free, opened if free else None)
-        chances: Any = task.chances(step) if free else opened
-        total = sum(chances)
-        return step, [chance / total for chance in chances]
+        inputs: dict[str, Any] = {
+            "codes": codes,
+            "readings": [*map(_Column.reading, names.columns, values, codes)],
+            "allowed": self._open(allowed) if free else [action == FIT.default_action for action in range(count)],
+            "traits": _described(task["traits"], facts) if self._is_new else task["traits"],
+        }
+        inputs.update(memory=task["memory"], move=[episode["move"]], step=[episode["step"]], available=[free])
+        found = _run(self._program.decide, inputs)
+        return _Step(found[:count], found[count:], inputs["traits"], free)
 
-    def _open(self, allowed: Any) -> list[bool] | None:
+    def _open(self, allowed: Any) -> list[bool]:
         if isinstance(allowed, str):
             allowed = [allowed] if _listed_actions(allowed) else allowed.split("|")
         if allowed is not None:
@@ -914,17 +477,17 @@ class Agent:
         elif FIT.stage_actions:
             codes = FIT.stage_actions[min(self._episode["step"], len(FIT.stage_actions) - 1)]
         else:
-            return None
+            codes = [*range(len(FIT.actions))]
         if not any(opened := [action in codes for action in range(len(FIT.actions))]):
             raise ValueError(f"allowed must name one or more of the actions {FIT.actions}.")
         return opened
 
-    def _advance(self, step: _Step, action: int, chances: Vector) -> None:
-        move = action if step.available else len(FIT.actions)
-        self._task.see(step, move)
-        self._episode.update(
-            memories=step.memories, move=move, step=step.seen.step + 1, reward=None, propensity=chances[action]
+    def _advance(self, step: _Step, action: int) -> None:
+        move, self._task = (
+            action if step.available else len(FIT.actions),
+            {"memory": step.memory, "traits": step.traits},
         )
+        self._episode.update(move=move, step=self._episode["step"] + 1, reward=None, propensity=step.chances[action])
 
     def _draw(self, chances: Vector) -> int:
         """Each draw is a hash of the seed and a count (SplitMix64)."""

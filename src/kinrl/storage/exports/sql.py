@@ -4,182 +4,207 @@ SQL cannot name a value and then leave it out of `log.*`. So anything more than 
 the distinct inputs, which are then joined back to the log.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
 
 from kinrl.errors import InputError
-from kinrl.logs.conditions import Comparison
+from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.labels import TRUE_WORDS, listing
-from kinrl.policies.mixtures import Thinned, unrestricted
 from kinrl.storage.exports.essentials import Essentials
 from kinrl.storage.exports.memoryless import check_memoryless
-from kinrl.storage.exports.programs import inert
-from kinrl.storage.exports.sql_policies import Query, decision, is_plain
-from kinrl.storage.exports.sql_text import UNIFORM, among, case, has_code, joined, number, text
+from kinrl.storage.exports.policy_programs import Compiler
+from kinrl.storage.exports.program import Memory, Vector, argmax, given
+from kinrl.storage.exports.scripts import inert
+from kinrl.storage.exports.sql_interpreter import NAME, Entry, NeedsLayers, Query, Table
+from kinrl.storage.exports.sql_text import UNIFORM, Cell, among, case, joined, number, text
 from kinrl.storage.exports.vectors import row_vectors
 
 _TRUE = ("1", "1.0", "1.00", *sorted(TRUE_WORDS))
-_NEVER = "1 = 0"
 
 
 def to_sql(fit: Essentials) -> tuple[str, tuple[str, ...]]:
     """The query, and what its user must be told."""
     check_memoryless(fit)
-    result, roles = fit.result, fit.result.roles
-    restricted = bool(roles.allowed or result.codebook.limits)
-    if (restricted and any(isinstance(each, Thinned) for each in fit.policies)) or (
-        roles.allowed and result.codebook.is_factored
-    ):
-        raise InputError(
-            "SQL cannot hold --allowed with levers or amounts, nor caps beside closed actions. Export as python or js."
-        )
-    fit = replace(fit, policies=tuple(map(unrestricted, fit.policies)))
-    query = Query(fit, not restricted and all(map(is_plain, fit.policies)), restricted)
-    outcomes, scores = zip(*(decision(query, policy) for policy in fit.policies), strict=True)
-    outcome, drawn = _by_task(query, [*outcomes]), _is_random(query, [*scores])
-    source = "log" if query.plain else _joined_to_log(query, outcome, [*scores])
-    branches, otherwise = ([], outcome) if query.plain else (_choices(query, drawn=drawn), "NULL")
+    result, roles, codebook = fit.result, fit.result.roles, fit.result.codebook
+    if roles.allowed and codebook.is_factored:
+        raise InputError("SQL cannot hold --allowed with levers or amounts. Export as python or js.")
+    compiler = Compiler(codebook, Memory(), given("traits", len(fit.traits)) if fit.traits else None)
+    inline, layered = _query(fit, plain=True), _query(fit, plain=False)
+    usual = [compiler.chances(policy, None) for policy in fit.policies]
+    drawn = not all(_is_sure(entry) for chances in usual for entry in layered.entries(chances))
+    restricted = bool(roles.allowed or codebook.limits)
+    if not (drawn or restricted) and (action := _one_case(fit, inline, usual)):
+        branches, source = [], "log"
+    else:
+        allowed = given("allowed", len(codebook.actions)) * compiler.permitted() if restricted else None
+        source = _joined_to_log(fit, layered, [compiler.chances(policy, allowed) for policy in fit.policies])
+        # Open actions may tie for the place of a closed one.
+        branches, action = _choices(codebook, drawn=drawn or restricted), "NULL"
     if roles.available:
-        available = among(f"LOWER({query.cell(roles.available).text})", _TRUE)
-        default = query.action(result.codebook.default_action)
-        if result.codebook.limits:
-            default = case([(_is_limited(query, result.codebook.default_action), "NULL")], default)
-        branches.insert(0, (f"NOT {available}", default))
+        default = _action(codebook, codebook.default_action)
+        if (permitted := inline.entries(compiler.permitted())[codebook.default_action]) != 1:
+            default = case([(f"{inline.text(permitted)} > 0", default)], "NULL")
+        branches.insert(0, (f"NOT {among(f'LOWER({Cell(roles.available).text})', _TRUE)}", default))
+    sql = f"SELECT\n  log.*,\n  {case(branches, action, '  ')} AS next_action\nFROM {source}\n\n"
 
-    notes = [f"The table log needs the columns {listing(sorted(query.needs), 30)}."] if query.needs else []
+    names = (*codebook.table_columns, *result.task_features, roles.task, roles.available, roles.allowed)
+    needs = {name for name in names if name and Cell(name).reference in sql}
+    notes = [f"The table log needs the columns {listing(sorted(needs), 30)}."] if needs else []
     if drawn:
         notes.append("Some actions are drawn at random. Add policy.chance_0 and so on to the SELECT for propensities.")
-    if result.codebook.limits:
+    if codebook.limits:
         notes.append("Where the limits leave no action, next_action is NULL.")
-    if roles.task in query.needs:
+    if roles.task in needs:
         notes.append("A task that the fit did not see gets the policy of all tasks together, and is not learnt.")
-    if query.needs and result.facts.rows > result.facts.episodes:
+    if needs and result.facts.rows > result.facts.episodes:
         notes.append("A missing or unknown value is treated as at the start of an episode: no earlier row fills it in.")
-    vectors = "".join(f"{inert(each)}\n" for each in row_vectors(fit, query.needs))
-    return (
-        f"SELECT\n  log.*,\n  {case(branches, otherwise, '  ')} AS next_action\nFROM {source}\n\n"
+    vectors = "".join(f"{inert(each)}\n" for each in row_vectors(fit, needs))
+    remark = (
         f"/* Exported by kinrl. Test vectors: a row of log, and the probability of each next_action.\n{vectors}*/\n"
-    ), tuple(notes)
+    )
+    return sql + remark, tuple(notes)
 
 
-def _by_task(query: Query, by_policy: list[str]) -> str:
+def _query(fit: Essentials, *, plain: bool) -> Query:
+    query, columns = Query(plain=plain), fit.result.codebook.columns
+
+    def derived(column: Column) -> float:
+        """Only in a log of single steps, where there is no earlier reward and no time."""
+        return 0.0 if column.source == "time" else np.nan
+
+    codes = [query.code(each) if each.source == "table" else float(each.encode(derived(each))) for each in columns]
+    readings = [
+        code if each.edges is None else Cell(each.name) if each.source == "table" else derived(each)
+        for each, code in zip(columns, codes, strict=True)
+    ]
+    query.given = {
+        "codes": lambda: codes,
+        "readings": lambda: readings,
+        "traits": cache(lambda: [_trait(fit, query, place) for place in range(len(fit.traits))]),
+        "allowed": lambda: _open_actions(fit, query),
+    }
+    return query
+
+
+def _is_sure(chance: Entry) -> bool:
+    return bool(np.isin(chance.values if isinstance(chance, Table) else np.array([chance], object), (0, 1)).all())
+
+
+def _one_case(fit: Essentials, query: Query, by_policy: Sequence[Vector]) -> str | None:
+    def action(chances: Vector) -> str:
+        (code,) = query.entries(argmax(chances))
+        if isinstance(code, Table):
+            return code.key.choose([_action(fit.result.codebook, each) for each in code.values.astype(int)])
+        assert isinstance(code, float)
+        return _action(fit.result.codebook, int(code))
+
+    try:
+        return _by_task(fit, [*map(action, by_policy)], "  ")
+    except NeedsLayers:
+        return None
+
+
+def _action(codebook: Codebook, code: int) -> str:
+    value = codebook.actions[code] if codebook.levers else codebook.action_value(code)
+    return text(value) if isinstance(value, str) else number(value)
+
+
+def _by_task(fit: Essentials, by_policy: Sequence[str], indent: str = "") -> str:
     """Of expressions for each group and last for a new task, the one for a row's task."""
-    result = query.fit.result
-    if not result.roles.task or len({*by_policy}) == 1:
+    result, tasks = fit.result, dict[str, list[str]]()
+    if not result.roles.task:
         return by_policy[0]
-    tasks: dict[str, list[str]] = {}
     for name, group in zip(result.task_numbers, result.groups_of([*result.task_numbers]), strict=True):
         tasks.setdefault(by_policy[group], []).append(name)
     tasks.pop(by_policy[-1], None)
-    task = query.define("inputs", query.cell(result.roles.task).text)
-    return case(((among(task, names), each) for each, names in tasks.items()), by_policy[-1], "  " * query.plain)
-
-
-def _is_random(query: Query, scores: list[list[str] | None]) -> bool:
-    """Whether some outcome is left to chance, or could have open actions that tie. Scores are taken not to tie."""
-    actions = len(query.codebook.actions)
-    return any(
-        max(row[:actions]) < 1 or (None in scores and 0 < len({*row[actions:]}) < actions)
-        for row in query.outcomes.values
+    return case(
+        ((among(Cell(result.roles.task).text, own), each) for each, own in tasks.items()), by_policy[-1], indent
     )
 
 
-def _choices(query: Query, *, drawn: bool) -> list[tuple[str, str]]:
+def _choices(codebook: Codebook, *, drawn: bool) -> list[tuple[str, str]]:
     """Each action in turn is taken with its share of what is left. A draw used twice may be made twice."""
-    chances = [f"policy.chance_{action}" for action in range(len(query.codebook.actions))]
+    chances = [f"policy.chance_{action}" for action in range(len(codebook.actions))]
     bars = [f"{joined('+', chances[action:])} * {UNIFORM}" if drawn else "0" for action in range(len(chances))]
-    return [(f"{own} > {bars[action]}", query.action(action)) for action, own in enumerate(chances)]
+    return [(f"{own} > {bars[action]}", _action(codebook, action)) for action, own in enumerate(chances)]
 
 
-def _joined_to_log(query: Query, outcome: str, scores: list[list[str] | None]) -> str:
-    actions = range(len(query.codebook.actions))
-    last = {"outcome": outcome}
-    if query.restricted:
-        listed = _open_actions(query) if query.fit.result.roles.allowed else ["1"] * len(actions)
-        for action, is_open in enumerate(listed):
-            if query.codebook.limits and (test := _is_limited(query, action)) != _NEVER:
-                is_open = f"{is_open} * {query.define('inputs', case([(test, '0')], '1'))}"
-            last[f"open_{action}"] = is_open
-            last[f"own_{action}"] = _by_task(query, [each[action] if each else "CAST(NULL AS REAL)" for each in scores])
-    inputs = query.layers["inputs"] or {"0": "input_0"}
-    keys = ", ".join(inputs.values())
-
-    def layer(name: str) -> dict[str, str]:
-        return {column: expression for expression, column in query.layers[name].items()}
-
-    # DISTINCT also keeps SQLite from copying a long expression into every place that reads it.
-    tasks = f"inputs LEFT JOIN tasks ON tasks.name = {query.task}" if query.task else "inputs"
-    steps = {
-        "inputs": _select("DISTINCT", {name: expression for expression, name in inputs.items()}, "log"),
-        "features": _select("inputs.*,", layer("features"), tasks),
-        "units": _select("features.*,", layer("units"), "features"),
-        "sigmoids": _select("units.*,", layer("sigmoids"), "units"),
-        "scores": _select(f"DISTINCT {keys},", layer("scores"), "sigmoids"),
-        "chosen": _select(f"DISTINCT {keys},", last, "scores"),
+def _joined_to_log(fit: Essentials, query: Query, by_policy: Sequence[Vector]) -> str:
+    found = [tuple(map(query.text, query.entries(each))) for each in by_policy]
+    distinct = [*dict.fromkeys(found)]
+    group = query.input(_by_task(fit, [str(distinct.index(each)) for each in found]))
+    chances = {
+        f"chance_{action}": case(((f"{group} = {place}", each) for place, each in enumerate(own[:-1])), own[-1])
+        for action, own in enumerate(zip(*distinct, strict=True))
     }
-    source, chances = "chosen JOIN outcomes ON outcomes.id = chosen.outcome", [f"usual_{action}" for action in actions]
-    if query.restricted:
-        # The probability of each closed action goes to the best open one, or evenly to several that tie.
-        ranks = [f"COALESCE(own_{action}, rank_{action})" for action in actions]
-        beaten = [[f"open_{other} = 1 AND {ranks[other]} > {own}" for other in actions] for own in ranks]
-        best = {f"best_{each}": case([(joined("OR", beaten[each]), "0")], f"open_{each}") for each in actions}
-        steps["ranked"], source = _select("DISTINCT *,", best, source), "ranked"
-        closed = joined("+", [f"usual_{action} * (1 - open_{action})" for action in actions])
-        share = f"{closed} / NULLIF({joined('+', [*best])}, 0)"
-        chances = [f"usual_{action} * open_{action} + best_{action} * {share}" for action in actions]
-    definitions = [*_constants(query), *(f"{name} AS (\n    {select}\n  )" for name, select in steps.items())]
-    final = _select(f"{keys},", {f"chance_{action}": chance for action, chance in enumerate(chances)}, source)
-    on = joined("AND", [f"policy.{name} = {expression}\n" for expression, name in inputs.items()]).rstrip()
+
+    # A value is worked out one layer after those that it reads, and carried only as far as it is read.
+    depths, values = dict[str, int](), {name: expression for expression, name in query.values.items()}
+    for name, expression in values.items():
+        depths[name] = 1 + max((depths.get(each, 0) for each in NAME.findall(expression)), default=0)
+    read = dict.fromkeys(NAME.findall(" ".join(chances.values())))
+    layers = []
+    for depth in range(max((depths.get(name, 0) for name in read), default=0), 0, -1):
+        layers.append(
+            {name: values[name] if depths[name] == depth else name for name in read if 0 < depths.get(name, 0) <= depth}
+        )
+        read |= dict.fromkeys(NAME.findall(" ".join(layers[-1].values())))
+    task = fit.result.roles.task
+    with_traits = (
+        query.input(Cell(task).text) if task and any("tasks." in values.get(name, "") for name in read) else None
+    )
+    inputs = {name: each for each, name in query.inputs.items() if name in read or name == with_traits} or {
+        "input_0": "0"
+    }
+
+    tables = {name: each for name, each in query.tables.items() if name in read}
+    # DISTINCT also keeps an engine from copying a long expression into every place that reads it.
+    steps, source, keys = {"inputs": _select("DISTINCT", inputs, "log")}, "inputs", ", ".join(inputs)
+    if with_traits:
+        rows = [[text(name), *map(number, fit.trait_values[own])] for name, own in fit.result.task_numbers.items()]
+        tables["tasks"] = ["name", *(f"trait_{place}" for place in range(len(fit.traits)))], rows
+        source += f" LEFT JOIN tasks ON tasks.name = {with_traits}"
+    for depth, layer in enumerate(reversed(layers), 1):
+        steps[f"layer_{depth}"], source = _select(f"DISTINCT {keys},", layer, source), f"layer_{depth}"
+    definitions = [
+        f"{name} ({', '.join(columns)}) AS (VALUES\n    "
+        + ",\n    ".join(f"({', '.join(row)})" for row in rows)
+        + "\n  )"
+        for name, (columns, rows) in tables.items()
+    ] + [f"{name} AS (\n    {select}\n  )" for name, select in steps.items()]
+    on = joined("AND", [f"policy.{name} = {expression}\n" for name, expression in inputs.items()]).rstrip()
+    final = _select(f"{keys},", chances, source)
     return "log LEFT JOIN (\n  WITH " + ",\n  ".join(definitions) + f"\n    {final}\n) AS policy ON {on}"
 
 
-def _is_limited(query: Query, action: int) -> str:
-    codebook = query.codebook
-
-    def may_hold(each: Comparison) -> str:
-        column, cell = codebook.table_columns[each.name], query.cell(each.name)
-        if not isinstance(each.value, str):
-            return (
-                case([(cell.is_missing, "1"), (f"{cell.value} {each.operator} {number(each.value)}", "1")], "0")
-                + " = 1"
-            )
-        codes = range(len(column.labels) + 1)
-        same = [code == column.encode(each.value) for code in codes]
-        return has_code(column, [code == column.nothing_seen or same[code] == (each.operator == "=") for code in codes])
-
-    limits = [limit for limit in codebook.limits if codebook.limited_actions(limit)[action]]
-    tests = [joined("AND", [may_hold(each) for each in limit if each.lever is None], "1 = 1") for limit in limits]
-    return joined("OR", tests, _NEVER)
+def _trait(fit: Essentials, query: Query, place: int) -> Entry:
+    """A known task's own. A new task has what its row says of it, or else the prior."""
+    if not fit.result.roles.task:
+        return float(fit.trait_values[0, place])
+    trait, prior = fit.traits[place], fit.trait_values[-1, place]
+    new = number(prior)
+    if trait.column is not None:
+        cell = Cell(trait.column)
+        flag = case([(cell.is_missing, new), (f"{cell.text} = {text(trait.label or '')}", "1e0")], "0e0")
+        new = query.input(cell.number(prior) if trait.label is None else flag)
+    return query.named(f"COALESCE(tasks.trait_{place}, {new})")
 
 
-def _open_actions(query: Query) -> list[str]:
+def _open_actions(fit: Essentials, query: Query) -> Sequence[Entry]:
     """The column holds labels joined by bars, or a list, whose brackets and commas become bars. Empty is all."""
-    labels = query.codebook.actions
-    menu = query.cell(str(query.fit.result.roles.allowed)).text
+    labels, column = fit.result.codebook.actions, fit.result.roles.allowed
+    if not column:
+        return [1.0] * len(labels)
+    menu = Cell(column).text
     for mark in (mark for mark in "[]{},'\"" if not any(mark in label for label in labels)):
         menu = f"REPLACE({menu}, {text(mark)}, '|')"
-    menu = query.define("inputs", f"REPLACE(REPLACE('|' || {menu} || '|', '| ', '|'), ' |', '|')")
-    return [
-        case([(f"{menu} = '||' OR REPLACE({menu}, {text(f'|{label}|')}, '') <> {menu}", "1")], "0") for label in labels
-    ]
-
-
-def _constants(query: Query) -> Iterator[str]:
-    fit, actions, rows = query.fit, len(query.codebook.actions), query.outcomes.values
-    columns = [f"{kind}_{action}" for kind in ("usual", "rank") for action in range(actions)][: len(rows[0])]
-    tables = query.tables | {
-        "outcomes": (["id", *columns], [[str(id), *map(number, row)] for id, row in enumerate(rows)])
-    }
-    if query.task:
-        tables["tasks"] = (
-            ["name", *(f"trait_{place}" for place in range(len(fit.traits)))],
-            [[text(name), *map(number, fit.trait_values[task])] for name, task in fit.result.task_numbers.items()],
-        )
-    for name, (columns, values) in tables.items():
-        lines = ",\n    ".join(f"({', '.join(row)})" for row in values)
-        yield f"{name} ({', '.join(columns)}) AS (VALUES\n    {lines}\n  )"
+    menu = f"REPLACE(REPLACE('|' || {menu} || '|', '| ', '|'), ' |', '|')"
+    tests = (f"{menu} = '||' OR REPLACE({menu}, {text(f'|{label}|')}, '') <> {menu}" for label in labels)
+    return [query.input(case([(test, "1")], "0")) for test in tests]
 
 
 def _select(head: str, columns: dict[str, str], source: str) -> str:
-    listed = ",".join(f"\n      {expression} AS {name}" for name, expression in columns.items())
+    listed = ",".join(f"\n      {each}" + f" AS {name}" * (each != name) for name, each in columns.items())
     return f"SELECT {head if columns else head.rstrip(',')}{listed}\n    FROM {source}"

@@ -41,10 +41,6 @@ def case(branches: Iterable[tuple[str, str]], otherwise: str, indent: str = "") 
     return f"CASE{gap}{gap.join(parts)}{end}END" if kept else otherwise
 
 
-def clipped(value: str, low: float, high: float) -> str:
-    return case([(f"{value} < {number(low)}", number(low)), (f"{value} > {number(high)}", number(high))], value)
-
-
 def among(value: str, labels: Iterable[str]) -> str:
     return f"{value} IN ({', '.join(map(text, labels))})"
 
@@ -58,7 +54,7 @@ class Cell:
     @property
     def text(self) -> str:
         """Never NULL."""
-        return f"COALESCE(TRIM(CAST({self._reference} AS VARCHAR)), '')"
+        return f"COALESCE(TRIM(CAST({self.reference} AS VARCHAR)), '')"
 
     @property
     def is_missing(self) -> str:
@@ -67,13 +63,13 @@ class Cell:
     @property
     def value(self) -> str:
         """By way of its text, so that 0.1 in a column of single precision is 0.1."""
-        return f"CAST(CAST({self._reference} AS VARCHAR) AS DOUBLE PRECISION)"
+        return f"CAST(CAST({self.reference} AS VARCHAR) AS DOUBLE PRECISION)"
 
     def number(self, fill: float) -> str:
         return case([(self.is_missing, number(fill))], self.value)
 
     @property
-    def _reference(self) -> str:
+    def reference(self) -> str:
         return "log." + _quoted(self.name, '"')
 
 

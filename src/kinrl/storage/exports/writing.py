@@ -11,7 +11,7 @@ from kinrl.pipeline.results import Result
 from kinrl.policies.export import export as export_controller
 from kinrl.storage.exports.essentials import Essentials
 from kinrl.storage.exports.nearest import controller_of
-from kinrl.storage.exports.programs import to_program
+from kinrl.storage.exports.scripts import to_script
 from kinrl.storage.exports.sql import to_sql
 
 _BY_SUFFIX = {
@@ -43,7 +43,7 @@ def export(
     if task is not None:
         raise InputError(f"The {format} format holds every task's policy. Drop --task.")
     fit = Essentials.of(result)
-    text, notes = to_sql(fit) if format == "sql" else (to_program(fit, format), ())
+    text, notes = to_sql(fit) if format == "sql" else (to_script(fit, format), ())
     write_text(path, text)
     if format == "js" and Path(path).suffix != ".mjs":
         return ('This is an ES module. For Node, name it .mjs, or set "type": "module" in package.json.',)

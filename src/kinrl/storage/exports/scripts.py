@@ -16,7 +16,7 @@ _SLOT = re.compile(r'\{"kinrl": "(\w+)"\}')
 _ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "'`$</;"}
 
 
-def to_program(fit: Essentials, language: str) -> str:
+def to_script(fit: Essentials, language: str) -> str:
     slots = {
         "fit": "{\n" + ",\n".join(f'"{key}": {inert(value)}' for key, value in describe(fit).items()) + "\n}",
         "vectors": "[\n" + ",\n".join(map(inert, vectors_of(fit))) + "\n]",
