@@ -44,8 +44,8 @@ def _plain_error(self, influences, robust=None):
     return _error(self, influences)[0], max(len(self) - 1, 1)
 
 
-def _at_random(codes, targets, *_):
-    return np.random.default_rng(len(codes)).random(codes.shape[1]), targets
+def _evenly(features, *_):
+    return np.full(features.shape[1], 2 / max(features.shape[1], 1))
 
 
 def _standing_in(self, shape, settings):
@@ -58,7 +58,7 @@ SWITCHES = {
     "table": {f"{_SELECTION}.is_tabular": _never, "kinrl.pipeline.judging.is_tabular": _never} | _ALSO_Q,
     "rule": {f"{_SELECTION}.PolicySelection.ruled": False} | _ALSO_Q,
     "precedent": {"kinrl.learners.hidden_state.training._Trainer.follow": _nothing},
-    "screening": {"kinrl.models.screening._boosted": _at_random},
+    "screening": dict.fromkeys(("kinrl.models.boosting.relevance", "kinrl.learners.transitions.relevance"), _evenly),
     "instability": {
         f"kinrl.evaluation.assessment.Assessment.{name}": _nothing for name in ("_instability", "_decision_instability")
     }

@@ -27,7 +27,7 @@ class Settings:
     leaves: int | None = None
     seed: int = 0
     horizon: int | None = None
-    folds: int = 3
+    folds: int | None = None
     holdout: float | None = None
     lags: int = 0
     explore: float = 0.0
@@ -100,6 +100,14 @@ class Settings:
     def planning_discount(self) -> float:
         """Planning without an end needs a discount below 1."""
         return min(self.discount, 0.99)
+
+    @property
+    def is_valued(self) -> bool:
+        return self.folds != 0 or bool(self.holdout)
+
+    def fold_count(self, *, simulated: bool) -> int:
+        """With two folds, the simulator that teaches one's policy can judge the other's."""
+        return self.folds or (2 if simulated else 3)
 
     @property
     def is_capped(self) -> bool:

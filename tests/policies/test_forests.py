@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kinrl.models import boosting
+from kinrl.models.boosted_q import BoostedQ
 from kinrl.policies import forests
 from kinrl.policies.forests import Forest
 
@@ -18,24 +18,27 @@ def data():
 
 
 @pytest.mark.parametrize("rows", [1, 30, 800], ids=["one row", "by levels", "compiled"])
-def test_the_arrays_predict_as_scikit_learn_does(data, rows, monkeypatch):
+def test_a_forest_sums_the_leaves_at_the_end_of_each_rows_paths(data, rows, monkeypatch):
     monkeypatch.setattr(forests, "_ROWS_AT_ONCE", 300)
-    with boosting.on_one_thread():
-        model = boosting.booster("Regressor", 15, 8, 0.3).fit(*data)
-        trees = [boosting._forest(each[0].nodes) for each in model._predictors]
-        forest = Forest.joined([Forest.constant(model._baseline_prediction[0]), *trees])
-        features = data[0][:rows].copy()
-        # A value on a threshold must fall on the same side.
-        features[0, forest.splits[0]] = forest.thresholds[0]
-        assert len(forest.splits) > 50
-        np.testing.assert_allclose(forest.scores(features)[:, 0], model.predict(features))
+    model = BoostedQ(data[0], np.arange(800), np.zeros(800, int), 1, data[1], np.random.default_rng(0))
+    forest, features = model.scorer(model.fit(data[1]), 1), data[0][:rows].copy()
+    features[0, forest.splits[0]] = forest.thresholds[0]
+
+    def value(node, row):
+        while node >= 0:
+            node = forest.children[node, int(row[forest.splits[node]] > forest.thresholds[node])]
+        return forest.values[~node, 0]
+
+    assert len(forest.splits) > 50
+    expected = [sum(value(root, row) for root in forest.roots) for row in features]
+    np.testing.assert_allclose(forest.scores(features)[:, 0], expected)
 
 
 def test_boosted_q_predicts_as_the_forest_that_it_leaves(data):
     (features, targets), rng = data, np.random.default_rng(0)
     moves = rng.integers(2, size=800)
     targets = targets + moves * np.sign(features[:, 2])
-    model = boosting.BoostedQ(features, np.arange(800), moves, 2, targets, rng)
+    model = BoostedQ(features, np.arange(800), moves, 2, targets, rng)
     values = model.fit(targets)
     scores = model.scorer(values, 2).scores(features)
     np.testing.assert_allclose(scores, model.predict(values), atol=1e-10)

@@ -80,7 +80,8 @@ def fit(
         option("Keep this share of episodes back, to value the very policy delivered.", VALUE_PANEL, metavar="SHARE"),
     ] = None,
     folds: Annotated[
-        int | None, option("Folds of cross-fitting; 0 skips the value.", VALUE_PANEL, show_default="3")
+        int | None,
+        option("Folds of cross-fitting; 0 skips the value.", VALUE_PANEL, show_default="3, or 2 with a simulator"),
     ] = None,
     baseline: Annotated[
         str | None,

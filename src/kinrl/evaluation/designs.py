@@ -11,7 +11,7 @@ from kinrl.evaluation.excursions import outcomes
 from kinrl.features.covariates import Covariates
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
-from kinrl.models import screening
+from kinrl.models import boosting
 from kinrl.models.behaviour import is_blind
 from kinrl.models.given import GivenRewards
 from kinrl.models.returns import returns_ahead
@@ -68,7 +68,7 @@ class FeatureRegressors:
         if not linear and features.shape[1] > _FEW_FEATURES:
             some = rng.permutation(rows)[:_SCREENING_ROWS]
             targets = (scaled.rewards / (scaled.rewards.std() or 1) + ahead / (ahead.std() or 1))[some]
-            relevance = screening.relevance(features[some], moves[some], [targets], rng)
+            relevance = boosting.relevance(features[some], moves[some], [targets], rng)
         self.basis, blocks = draw_basis(
             features,
             relevance,

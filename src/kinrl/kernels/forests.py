@@ -1,9 +1,7 @@
 """Decision trees as flat arrays: finding splits and each row's leaves, and fitting the leaves' values again."""
 
-import numpy as np
-
 from kinrl.arrays import Floats, Ints
-from kinrl.kernels.jit import kernel
+from kinrl.kernels.jit import helper, kernel
 
 BATCH_ROWS = 264
 """Not a power of two, whose strides would fight for the same lines of the cache."""
@@ -80,29 +78,62 @@ def tally(codes: Ints, offered: Ints, rows: Ints, values: Floats, sums: Floats) 
 
 
 @kernel
-def best_splits(
-    codes: Ints, residuals: Floats, nodes: Ints, least: int, prior: float, sums: Floats, splits: Ints, cuts: Ints,
-    gains: Floats,
-) -> None:  # fmt: skip
-    """For each node, the feature and cut that most lessen its rows' squared error, with `least` rows on each side.
+def grow(
+    codes: Ints, residuals: Floats, known: int, least: int, prior: float, sums: Floats, offers: Floats, made: Floats,
+    leaves: Ints,
+) -> int:  # fmt: skip
+    """Grow a tree best first on the first `known` rows of `[rows, features]`, and return how many leaves it has.
 
-    `codes` is `[rows, features]`. `gains` and `sums`, which is `[nodes, features, codes, 2]`, arrive as zeros.
+    Split `k` moves one side of a leaf to the new leaf `k + 1`. `made[k]` gets its gain, feature and cut, whether that
+    side is over the cut, and the leaf. `leaves` gets each row's. It arrives as zeros, as does `sums`, which is
+    `[leaves, features, codes, 2]`. `offers` is room for each leaf's best split.
     """
-    for row in range(len(codes)):
-        own, residual = sums[nodes[row]], np.float32(residuals[row])
-        for feature in range(codes.shape[1]):
-            own[feature, codes[row, feature], 0] += residual
-            own[feature, codes[row, feature], 1] += np.float32(1)
-    for node in range(len(sums)):
-        total, count = 0.0, 0.0
-        for code in range(sums.shape[2]):
-            total, count = total + sums[node, 0, code, 0], count + sums[node, 0, code, 1]
-        whole = total**2 / (count + prior)
-        for feature in range(sums.shape[1] if count >= 2 * least else 0):
-            below, fewer = 0.0, 0.0
+    for row in range(known):
+        _add(codes[row], residuals[row], sums[0])
+    _offer(sums[0], least, prior, offers[0])
+    for new in range(1, len(sums)):
+        old = 0
+        for leaf in range(new):
+            old = leaf if offers[leaf, 0] > offers[old, 0] else old
+        if offers[old, 0] <= 0:
+            return new
+        for place in range(4):
+            made[new - 1, place] = offers[old, place]
+        made[new - 1, 4] = old
+        feature, cut, over = int(offers[old, 1]), offers[old, 2], offers[old, 3] > 0
+        for row in range(len(codes)):
+            if leaves[row] == old and (codes[row, feature] > cut) == over:
+                leaves[row] = new
+                if row < known:
+                    _add(codes[row], residuals[row], sums[new])
+        for feature in range(sums.shape[1]):
             for code in range(sums.shape[2]):
-                below, fewer = below + sums[node, feature, code, 0], fewer + sums[node, feature, code, 1]
-                if sums[node, feature, code, 1] and least <= fewer <= count - least:
-                    gain = below**2 / (fewer + prior) + (total - below) ** 2 / (count - fewer + prior) - whole
-                    if gain > gains[node]:
-                        splits[node], cuts[node], gains[node] = feature, code, gain
+                sums[old, feature, code, 0] -= sums[new, feature, code, 0]
+                sums[old, feature, code, 1] -= sums[new, feature, code, 1]
+        _offer(sums[old], least, prior, offers[old])
+        _offer(sums[new], least, prior, offers[new])
+    return len(sums)
+
+
+@helper
+def _add(codes: Ints, residual: float, sums: Floats) -> None:
+    for feature in range(len(codes)):
+        sums[feature, codes[feature], 0] += residual
+        sums[feature, codes[feature], 1] += 1
+
+
+@helper
+def _offer(sums: Floats, least: int, prior: float, offer: Floats) -> None:
+    """The split that most lessens the squared error, with `least` rows on each side. Its smaller side would move."""
+    total, count, offer[0] = 0.0, 0.0, 0.0
+    for code in range(sums.shape[1]):
+        total, count = total + sums[0, code, 0], count + sums[0, code, 1]
+    whole = total**2 / (count + prior)
+    for feature in range(len(sums) if count >= 2 * least else 0):
+        below, fewer = 0.0, 0.0
+        for code in range(sums.shape[1]):
+            below, fewer = below + sums[feature, code, 0], fewer + sums[feature, code, 1]
+            if sums[feature, code, 1] and least <= fewer <= count - least:
+                gain = below**2 / (fewer + prior) + (total - below) ** 2 / (count - fewer + prior) - whole
+                if gain > offer[0]:
+                    offer[0], offer[1], offer[2], offer[3] = gain, feature, code, 2 * fewer > count

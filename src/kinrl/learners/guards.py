@@ -11,7 +11,7 @@ from kinrl.arrays import Floats, one_hot
 from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.conditions import Guard, parse_guard
 from kinrl.logs.episodes import outcome_key
-from kinrl.models import screening
+from kinrl.models import boosting
 from kinrl.models.behaviour import visit_weights
 from kinrl.models.factors import factors_of
 from kinrl.models.regression import cross_predicted
@@ -95,7 +95,7 @@ def _harm(rows: FeatureRows, guard: Guard) -> _Harm:
     targets = values
     if rows.shape.looks_ahead:
         targets = returns_ahead(replace(episodes, rewards=values), rows.settings.planning_discount)
-    basis = draw_basis(rows.features, screening.relevance(rows.features, episodes.moves, [targets], rng), count, rng)
+    basis = draw_basis(rows.features, boosting.relevance(rows.features, episodes.moves, [targets], rng), count, rng)
     model = SmoothQ(
         *basis,
         rows.features,

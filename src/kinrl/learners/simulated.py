@@ -17,8 +17,8 @@ from kinrl.learners.protocol import Candidate, Training
 from kinrl.learners.shape import LogShape
 from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.codebook import Codebook
-from kinrl.models.boosting import import_sklearn
 from kinrl.models.factors import factors_of
+from kinrl.models.scikit import import_sklearn
 from kinrl.policies.partition import Partition
 from kinrl.policies.scoring import ScoringPolicy
 from kinrl.policies.tasks import GroupPolicy, TaskPolicies

@@ -14,9 +14,9 @@ from kinrl.learners.traits import TraitTable
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import has_single_records
+from kinrl.models.boosting import relevance
 from kinrl.models.habits import habits_of
 from kinrl.models.returns import returns_ahead
-from kinrl.models.screening import relevance
 from kinrl.policies.forests import Forest
 from kinrl.policies.scoring import Scorer, ScoringPolicy
 from kinrl.settings import Settings

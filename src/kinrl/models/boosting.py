@@ -1,152 +1,99 @@
-"""Boosted trees for Q: a baseline for all actions, and each action's departure from it.
+"""Gradient-boosted regression trees (Friedman, 2001), on histograms.
 
-scikit-learn grows the trees once. Fitted Q then keeps their splits, and fits only the leaves again in each round.
+A fit grows hundreds of small ensembles and needs their splits as arrays. scikit-learn has no public view of those,
+and at this size spends most of its time binning the same features again.
 """
 
-import threading
-from dataclasses import replace
-from functools import cache
-from importlib import import_module
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints
-from kinrl.kernels.forests import boost, gather
-from kinrl.kernels.pool import parallel_map
+from kinrl.arrays import Floats, Ints, means_by, sums_by
+from kinrl.kernels.forests import grow
 from kinrl.policies.forests import Forest
 
 GROWING_ROWS, LEAST_TREE_ROWS, VALIDATION = 40_000, 100, 0.15
-LEAF_ROWS, LEAF_PRIOR, _BINS, PATIENCE = 20, 5.0, 63, 6
-_BASELINE, _DEPARTURE = (60, 16, 0.2), (50, 8, 0.15)
-"""The most trees, the leaves of each, and the learning rate."""
-_importing = threading.Lock()
+LEAF_ROWS, LEAF_PRIOR, BINS, PATIENCE = 20, 5.0, 64, 6
 
 
-def import_sklearn(module: str) -> Any:
-    """It takes most of a second, which a fit that grows no trees is spared. Threads must not import it at once."""
-    with _importing:
-        return import_module(f"sklearn.{module}")
+class Shape(NamedTuple):
+    trees: int
+    """At most."""
+    leaves: int
+    rate: float
 
 
-def booster(kind: str, trees: int, leaves: int, rate: float) -> Any:
-    """scikit-learn's histogram gradient boosting, a "Regressor" or a "Classifier", which stops on validation rows."""
-    return getattr(import_sklearn("ensemble"), f"HistGradientBoosting{kind}")(
-        max_iter=trees,
-        max_leaf_nodes=leaves,
-        learning_rate=rate,
-        min_samples_leaf=LEAF_ROWS,
-        l2_regularization=LEAF_PRIOR,
-        max_bins=_BINS,
-        early_stopping=True,
-        n_iter_no_change=PATIENCE,
-        tol=0,
-        random_state=0,
-    )
+_ROUGH_BASELINE, _ROUGH_DEPARTURE = Shape(24, 12, 0.32), Shape(20, 8, 0.24)
 
 
-def on_one_thread() -> Any:
-    """OpenMP's limit holds for the calling thread alone, so each thread that uses a booster sets it."""
-    return _thread_pools().limit(limits=1, user_api="openmp")
+@dataclass(frozen=True, eq=False)
+class Binned:
+    codes: Ints
+    """uint8 `[rows, features]`: how many of the feature's thresholds each value is over."""
+    thresholds: list[Floats]
+
+    @classmethod
+    def of(cls, features: Floats) -> "Binned":
+        """Cut at quantiles, halfway to the next value. The least is a cut too, so that a rare one stands apart."""
+        codes, thresholds = np.empty(features.shape, np.uint8), []
+        for place, column in enumerate(np.ascontiguousarray(features.T)):
+            ordered = np.sort(column)
+            ends = np.flatnonzero(np.diff(ordered))
+            if len(ends) >= BINS:
+                ends = np.unique(
+                    ends.take(ends.searchsorted(np.arange(BINS - 1) * len(ordered) // (BINS - 1)), mode="clip")
+                )
+            thresholds.append(
+                np.minimum(ordered[ends] / 2 + ordered[ends + 1] / 2, np.nextafter(ordered[ends + 1], -np.inf))
+            )
+            codes[:, place] = thresholds[-1].searchsorted(column)
+        return cls(codes, thresholds)
+
+    def tree(self, splits: Floats) -> Forest:
+        """From the splits that `grow` made. Its leaves are zeros."""
+        links, places = np.zeros(2 * len(splits) + 1, np.int64), [0]
+        for split, (over, old) in enumerate(splits[:, 3:].astype(int)):
+            links[places[old]], places[old] = split, 2 * split + 2 - over
+            places.append(2 * split + 1 + over)
+        links[places] = ~np.arange(len(places))
+        features, cuts = splits[:, 1:3].T.astype(np.int64)
+        thresholds = np.array([self.thresholds[feature][cut] for feature, cut in zip(features, cuts, strict=True)])
+        return Forest(links[:1], features, thresholds, links[1:].reshape(-1, 2), np.zeros((len(places), 1)))
 
 
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
+def boosted(codes: Ints, targets: Floats, shape: Shape) -> tuple[list[Floats], Floats]:
+    """Each tree's splits and each row's residual, up to the tree after which the last rows, held out, did best.
 
-    booster("Regressor", 1, 2, 1.0)  # Only libraries that are loaded can be limited.
-    return ThreadpoolController()
-
-
-class Trees:
-    """Trees grown on some rows, whose leaves can be fitted to other targets for those rows."""
-
-    def __init__(
-        self, features: Floats, rows: Ints, targets: Floats, shape: tuple[int, int, float], rng: np.random.Generator
-    ) -> None:
-        """`targets` has one for each of the `rows` of `features`."""
-        grown = _grown(features, rows, targets, shape, rng)
-        # The first tree is one leaf, which takes the mean in full.
-        forests = [Forest.constant(np.zeros(1)), *map(_forest, grown)]
-        self.forest, self.bounds = Forest.joined(forests), np.cumsum([0, *(len(each.values) for each in forests)])
-        self.leaves = self.forest.leaves_of(features)
-        self.own = np.ascontiguousarray(self.leaves[:, rows])
-        self.factors = shape[2] / (np.bincount(self.own.ravel(), minlength=self.bounds[-1]) + LEAF_PRIOR)
-        self.factors[0] = 1 / (len(rows) + 1)
-
-    def fit(self, residuals: Floats) -> Floats:
-        """The leaves' values, which are taken off the residuals in place."""
-        values = np.zeros(len(self.factors))
-        boost(self.own, self.bounds, self.factors, residuals, values)
-        return values
-
-    def predict(self, values: Floats) -> Floats:
-        totals = np.zeros(self.leaves.shape[1])
-        gather(self.leaves, values, totals)
-        return totals
+    Gains are in multiples of the targets' variance.
+    """
+    rows, features = codes.shape
+    if rows < LEAST_TREE_ROWS or not features or not (unit := np.ptp(targets)):
+        return [], targets
+    known, unit = rows - int(VALIDATION * rows), unit * (targets / unit).std()
+    residuals, trees = (targets - targets[:known].mean()) / unit, list[Floats]()
+    best, least = (0, residuals), residuals[known:] @ residuals[known:]
+    while len(trees) < min(shape.trees, best[0] + PATIENCE):
+        sums, leaves = np.zeros((shape.leaves, features, BINS, 2)), np.zeros(rows, np.uint8)
+        offers, made = np.empty((2, shape.leaves, 5))
+        trees.append(made[: grow(codes, residuals, known, LEAF_ROWS, LEAF_PRIOR, sums, offers, made, leaves) - 1])
+        totals, sizes = sums[:, 0].sum(axis=1).T
+        residuals = residuals - (shape.rate * totals / (sizes + LEAF_PRIOR))[leaves]
+        if (error := residuals[known:] @ residuals[known:]) < least:
+            best, least = (len(trees), residuals), error
+    return trees[: best[0]], unit * best[1]
 
 
-class BoostedQ:
-    def __init__(
-        self, features: Floats, rows: Ints, moves: Ints, count: int, targets: Floats, rng: np.random.Generator
-    ) -> None:
-        """`moves` and `targets` are for the `rows` that are fitted."""
-        self.moves, self.places = moves, [np.flatnonzero(moves == move) for move in range(count)]
-        residuals = targets - self._means(targets)[moves]
-        self.baseline = Trees(features, rows, residuals, _BASELINE, rng)
-        self.baseline.fit(residuals)
-        self.departures = parallel_map(
-            lambda job: Trees(features, rows[job[0]], residuals[job[0]], _DEPARTURE, job[1]),
-            zip(self.places, rng.spawn(count), strict=True),
-        )
-
-    def fit(self, targets: Floats) -> list[Floats]:
-        means = self._means(targets)
-        residuals = targets - means[self.moves]
-        values = [self.baseline.fit(residuals)]
-        for trees, places, mean in zip(self.departures, self.places, means, strict=True):
-            values.append(trees.fit(residuals[places]))
-            values[-1][0] += mean
-        return values
-
-    def predict(self, values: list[Floats]) -> Floats:
-        """`[rows, moves]`, for every row of the features."""
-        own = [trees.predict(each) for trees, each in zip(self.departures, values[1:], strict=True)]
-        return self.baseline.predict(values[0])[:, None] + np.column_stack(own)
-
-    def scorer(self, values: list[Floats], actions: int) -> Forest:
-        outputs = np.vstack([np.ones(actions), np.eye(actions)])
-        parts = zip([self.baseline, *self.departures], values, outputs, strict=False)
-        return Forest.joined([replace(trees.forest, values=np.outer(each, output)) for trees, each, output in parts])
-
-    def _means(self, targets: Floats) -> Floats:
-        return np.array([(targets[places].sum() + targets.mean()) / (len(places) + 1) for places in self.places])
-
-
-def _grown(
-    features: Floats, rows: Ints, targets: Floats, shape: tuple[int, int, float], rng: np.random.Generator
-) -> list[np.ndarray]:
-    """The nodes of each tree, up to the one after which validation error was least."""
-    if len(rows) < LEAST_TREE_ROWS or not features.shape[1] or not np.ptp(targets):
-        return []
-    held, known = np.split(rng.permutation(len(rows))[:GROWING_ROWS], [int(VALIDATION * min(len(rows), GROWING_ROWS))])
-    targets = (targets - targets.mean()) / targets.std()
-    with on_one_thread():
-        model = booster("Regressor", *shape).fit(
-            features[rows[known]], targets[known], X_val=features[rows[held]], y_val=targets[held]
-        )
-    # scikit-learn has no public view of its trees. A test checks these against its own predictions.
-    return [trees[0].nodes for trees in model._predictors[: int(np.argmax(model.validation_score_))]]
-
-
-def _forest(nodes: np.ndarray) -> Forest:
-    leaf = nodes["is_leaf"] > 0
-    numbers, splits = np.where(leaf, -leaf.cumsum(), (~leaf).cumsum() - 1), nodes[~leaf]
-    children = np.column_stack([numbers[splits["left"]], numbers[splits["right"]]])
-    return Forest(
-        numbers[:1],
-        splits["feature_idx"].astype(np.int64),
-        splits["num_threshold"].copy(),
-        children,
-        nodes["value"][leaf, None],
-    )
+def relevance(features: Floats, moves: Ints, targets: Sequence[Floats], rng: np.random.Generator) -> Floats:
+    """`[features]`: their shares of the gain in rough trees. For each of the targets, a baseline's shares and those of
+    the moves' departures from it add up."""
+    rows = rng.permutation(len(features))[:GROWING_ROWS]
+    codes, moves, shares = Binned.of(features[rows]).codes, moves[rows], np.zeros(features.shape[1])
+    for target in (each[rows] for each in targets):
+        baseline, residuals = boosted(codes, target - means_by(moves, target)[moves], _ROUGH_BASELINE)
+        places = [np.flatnonzero(moves == move) for move in np.unique(moves)]
+        departures = [tree for own in places for tree in boosted(codes[own], residuals[own], _ROUGH_DEPARTURE)[0]]
+        for splits in map(np.concatenate, filter(None, (baseline, departures))):
+            shares += sums_by(splits[:, 1].astype(int), splits[:, 0] / splits[:, 0].sum(), len(shares))
+    return shares

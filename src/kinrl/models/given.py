@@ -7,7 +7,7 @@ import numpy as np
 
 from kinrl.arrays import Floats, Ints
 from kinrl.errors import InputError
-from kinrl.models.boosting import import_sklearn, on_one_thread
+from kinrl.models.scikit import import_sklearn, on_one_thread
 
 _LEAST_ROWS = 20
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinrl.arrays import Floats, Ints, normalized
-from kinrl.models.boosting import import_sklearn
+from kinrl.models.scikit import import_sklearn
 from kinrl.policies.forests import Forest
 
 _LEAVES, _ROWS_AN_ACTION, _MOST_ROWS = 16, 15, 8000

@@ -14,8 +14,9 @@ from kinrl.logs import spill
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import in_pieces, piecewise, stratified_folds
-from kinrl.models.boosting import booster, import_sklearn, on_one_thread
+from kinrl.models import boosting
 from kinrl.models.given import fitted_copy
+from kinrl.models.scikit import import_sklearn, on_one_thread
 
 _FIT_ROWS, _CHUNK_ROWS, _FOLDS = 40_000, 100_000, 3
 _LEAST_ROWS, _LEAST_BOOSTED_ROWS, _MOST_BOOSTED_ACTIONS = 30, 300, 12
@@ -128,8 +129,19 @@ def _logistic(features: Floats, actions: Ints, cases: Floats, shares: Floats) ->
 def _boosted(features: Floats, actions: Ints, cases: Floats, shares: Floats, rng: np.random.Generator) -> Guess:
     held = rng.random(len(actions)) < 0.15
     held[np.unique(actions, return_index=True)[1]] = False
+    model = import_sklearn("ensemble").HistGradientBoostingClassifier(
+        max_iter=60,
+        max_leaf_nodes=12,
+        learning_rate=0.25,
+        l2_regularization=boosting.LEAF_PRIOR,
+        max_bins=boosting.BINS - 1,
+        early_stopping=True,
+        n_iter_no_change=boosting.PATIENCE,
+        tol=0,
+        random_state=0,
+    )
     with on_one_thread():
-        model = booster("Classifier", 60, 12, 0.25).fit(
+        model.fit(
             features[~held],
             actions[~held],
             cases[~held] if np.ptp(cases) else None,

@@ -8,7 +8,7 @@ from kinrl.arrays import Bools, Floats
 from kinrl.features.covariates import Covariates
 from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise, stratified_folds
-from kinrl.models import screening
+from kinrl.models import boosting
 from kinrl.models.factors import factors_of
 from kinrl.models.smooth import SmoothQ, draw_basis
 
@@ -34,7 +34,7 @@ def cross_predicted(
         centre, unit = values[rows[used]].mean(), np.ptp(values[rows[used]]) or 1
         scaled = (values[rows] - centre) / unit
         basis = draw_basis(
-            features, screening.relevance(features[used], moves[used], [scaled[used]], rng), count, rng, 60
+            features, boosting.relevance(features[used], moves[used], [scaled[used]], rng), count, rng, 60
         )
         for side in (0, 1):
             own = used[sides[rows[used]] != side]

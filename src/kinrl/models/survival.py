@@ -12,7 +12,7 @@ from kinrl.arrays import Bools, Floats, Ints, one_hot
 from kinrl.features.covariates import Covariates
 from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
-from kinrl.models.boosting import import_sklearn
+from kinrl.models.scikit import import_sklearn
 
 _INTERVALS, _FIT_ROWS, _MOST_FEATURES, _STRATIFIED = 40, 50_000, 30, 8
 _LEAST_FOLLOWED = 0.02

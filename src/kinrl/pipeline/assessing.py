@@ -158,13 +158,14 @@ def value_of(
 
     target = target_for(policy)
     # The folds serve only the models of the value.
-    folds = make_folds(question.log.episodes, settings.folds, rng, personal=False)
+    shape = LogShape.of(question.log)
+    folds = make_folds(question.log.episodes, settings.fold_count(simulated=shape.simulated), rng, personal=False)
     grouped = (
         target.policies.changed(lambda choice, _: replace(choice, model=None))
         if isinstance(target, ByTask) and isinstance(policy, Result) and not policy.trained.pool.q
         else None
     )
-    judges = judges_for(question, LogShape.of(question.log), folds, [grouped] * len(folds), rng)
+    judges = judges_for(question, shape, folds, [grouped] * len(folds), rng)
     rival = None if baseline is None else Assessment(replay_of(judges, [target_for(baseline)] * len(folds)))
     value = Assessment(replay_of(judges, [target] * len(folds)), anytime=anytime).value(against=rival)
     for named in (policy, baseline):

@@ -34,6 +34,10 @@ class Lesson:
     candidates: Mapping[str, Candidate]
     seed: int
 
+    @property
+    def simulator(self) -> Simulator | None:
+        return next((each.simulator for each in self.candidates.values() if each.simulator), None)
+
 
 @dataclass(frozen=True, eq=False)
 class Selected:

@@ -48,10 +48,10 @@ def run(
             course, question, held_back(question.log.episodes, settings.holdout, learning), learning
         )
     else:
-        outcome, judges = course.cross_fitted(question, learning, valued=bool(settings.folds))
+        outcome, judges = course.cross_fitted(question, learning, valued=settings.is_valued)
 
     evaluation = None
-    if settings.folds or settings.holdout:
+    if settings.is_valued:
         meter.valuing()
         evaluation = assess(judges, outcome, settings, shape, baseline, meter.valued)
         evaluation = replace(evaluation, guards=guard_tests(log, judges, outcome, settings, shape, valuing))

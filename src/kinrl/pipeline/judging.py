@@ -48,8 +48,12 @@ def judges_for(
     folds: Sequence[Fold],
     grouped: Sequence[TaskPolicies | None],
     rng: np.random.Generator,
+    simulators: Sequence[Simulator | None] = (),
 ) -> list[Judge]:
-    """Labels that actions steer are judged by hidden-state models, of each fold's groups. All else is by features."""
+    """Labels that actions steer are judged by hidden-state models, of each fold's groups. All else is by features.
+
+    `simulators` are any that have been learnt already, each from its fold's held-out rows alone.
+    """
     log = question.log
     modelled = shape.steered is not False and not (shape.numbers or shape.amounts or shape.crowded)
     modelled = (
@@ -58,12 +62,14 @@ def judges_for(
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.
     past_rewards = not (shape.blind and shape.steered is False)
 
-    def judge(fold: Fold, policies: TaskPolicies | None, rng: np.random.Generator) -> Judge:
+    def judge(fold: Fold, policies: TaskPolicies | None, learnt: Simulator | None, rng: np.random.Generator) -> Judge:
         groups = _groups(fold, policies, rng) if modelled else [Group(np.arange(len(log.task_names)))]
-        seed, simulator = int(rng.integers(2**32)), _simulator(question, fold, shape, rng) if shape.simulated else None
+        seed = int(rng.integers(2**32))
+        simulator = learnt or _simulator(question, fold, shape, rng) if shape.simulated else None
         return Judge(HeldOut(question, fold, groups, seed, past_rewards=past_rewards, simulator=simulator))
 
-    return parallel_map(lambda job: judge(*job), zip(folds, grouped, rng.spawn(len(folds)), strict=True))
+    jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
+    return parallel_map(lambda job: judge(*job), jobs)
 
 
 def _simulator(question: Question, fold: Fold, shape: LogShape, rng: np.random.Generator) -> Simulator:

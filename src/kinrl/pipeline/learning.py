@@ -25,8 +25,6 @@ from kinrl.pipeline.preparing import for_learners, without_unearned_time
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.settings import Settings
 
-_CHOOSING_FOLDS = 3
-
 
 @dataclass(frozen=True, eq=False)
 class Course:
@@ -46,19 +44,20 @@ class Course:
         """Unless the policy is to be `valued`, folds are fitted only if there is a choice to make."""
         log, settings = question.log, self.settings
         training, splitting, judging = rng.spawn(3)
-        count, personal = settings.folds or _CHOOSING_FOLDS, settings.sharing != "pool"
+        count, personal = settings.fold_count(simulated=self.shape.simulated), settings.sharing != "pool"
         folds = make_folds(log.episodes, count, splitting, personal=personal)
         # A log of one piece has nothing to hold out, and gets no interval.
         jobs = [*zip(folds, splitting.spawn(len(folds)), strict=True)] if len(folds) > 1 else []
         together = valued and not any(getattr(each, "follows_precedent", False) for each in self.learners)
         whole, *lessons = self.lessons(log, [(None, training), *(jobs if together else [])])
         first, *others = whole.candidates.values()
-        simulator = next((each.simulator for each in whole.candidates.values() if each.simulator), None)
         if not (valued or others or first.policies.pool.q or settings.leaves):
             return Selected(first.policies, [], None), []
         lessons = lessons or self.lessons(log, jobs, precedent=whole.candidates) or [whole]
-        judges = judges_for(question, self.shape, folds, [_grouped(lesson) for lesson in lessons], judging)
-        return replace(Contest(judges, lessons).decide(whole, settings, self.caps), simulator=simulator), judges
+        # Each of two folds holds out just the rows that the other learnt from.
+        simulators = [lesson.simulator for lesson in reversed(lessons)] if len(lessons) == 2 else []
+        judges = judges_for(question, self.shape, folds, [*map(_grouped, lessons)], judging, simulators)
+        return replace(Contest(judges, lessons).decide(whole, settings, self.caps), simulator=whole.simulator), judges
 
     def lessons(self, log: Log, jobs: Sequence[tuple[Fold | None, np.random.Generator]], **hints: Any) -> list[Lesson]:
         """From all rows but each fold's. Whole jobs go to a cluster, unless their own E-steps are worth sending.

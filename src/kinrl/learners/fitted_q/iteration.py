@@ -10,8 +10,8 @@ from kinrl.caching import lazy
 from kinrl.learners.shape import STAGES
 from kinrl.learners.transitions import FeatureRows, relevance_of
 from kinrl.logs.episodes import DECAY, Episodes
-from kinrl.models import screening
-from kinrl.models.boosting import BoostedQ
+from kinrl.models import boosting
+from kinrl.models.boosted_q import BoostedQ
 from kinrl.models.factors import factors_of
 from kinrl.models.returns import returns_ahead
 from kinrl.models.rewards import task_baselines
@@ -132,7 +132,7 @@ class Bellman:
             targets = (episodes.rewards[here] + discount * (known & ~self.final)[here] * values[here + 1])[rows]
             moves = episodes.moves[here[rows]]
             boosted = BoostedQ(features, rows, moves, self.count, targets, self.rng)
-            own = screening.relevance(features[rows], moves, [targets], self.rng)
+            own = boosting.relevance(features[rows], moves, [targets], self.rng)
             smooth = self._smooth(features, self.relevance + own, rows, moves)
             smooth.tune(targets, 8)
             weights, leaves = smooth.fit(targets), boosted.fit(targets)
