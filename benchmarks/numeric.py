@@ -33,7 +33,9 @@ def applies(method, world, first_seed):
 
 def auto(world, frame, seed, *, valued):
     started = time.process_time()
-    fitted = kinrl.fit(kinrl.read_log(frame, observation="x*"), world.discount, seed=seed, jobs=1, folds=3 * valued)
+    fitted = kinrl.fit(
+        kinrl.read_log(frame, observation="x*"), world.discount, seed=seed, jobs=1, **({} if valued else {"folds": 0})
+    )
     found = {"seconds": time.process_time() - started, "value": world.value(player_of(world, fitted))}
     return found | ({"verdict": fitted.value.verdict} if valued else {})
 

@@ -24,7 +24,7 @@ from kinrl.policies.partition import Partition
 from kinrl.policies.profiles import FIRST, MOVE, Feature, Lookup, Profiles, keys_of
 from kinrl.policies.scoring import AtStep, ScoringPolicy
 from kinrl.policies.smooth import Basis, Smooth
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.policies.traits import RandomEffects, TaskTraits, Trait
 from kinrl.settings import Settings
 from kinrl.storage.exports.histories import random_episodes
@@ -51,7 +51,7 @@ class Maker:
 
     def fit(self, *policies, profiles=None, traits=None, q=None, **settings):
         """With several policies, the last is for all tasks together and the others are for a group each."""
-        *choices, pool = (GroupPolicy(policy, "model", q=q) for policy in policies)
+        *choices, pool = (Choice(policy, "model", q=q) for policy in policies)
         labels = np.arange(len(TASKS)) % max(len(choices), 1)
         trained = TaskPolicies(
             np.arange(len(TASKS)), Partition.certain(labels), tuple(choices or [pool]), pool, profiles, traits

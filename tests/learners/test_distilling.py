@@ -59,7 +59,7 @@ def test_a_fit_delivers_the_planted_rule_and_names_its_column(offers):
     assert (policy.leaves, fitted.value.verdict) == (2, "better")
     assert policy.history.names == ["x3"]
     assert policy.tree.thresholds == pytest.approx([6], abs=0.15)
-    assert [name for name, _ in fitted._result.trained.pool.relevance] == ["x3"]
+    assert [name for name, _ in fitted._result.trained.pool.explanation.relevance] == ["x3"]
 
 
 def test_one_leaf_is_the_best_constant_rule(offers):

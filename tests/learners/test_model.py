@@ -79,5 +79,5 @@ def test_a_size_at_which_a_sample_stops_is_tried_again_on_all_rows(monkeypatch):
     monkeypatch.setattr(selection, "SIZING_ROWS", 100)
     monkeypatch.setattr(selection, "LARGE_SIZE", 1)
     log = worlds.collect(worlds.random_pomdp(0, states=3, actions=2, observations=3), episodes=100, steps=10)
-    tried = dict(kinrl.fit(log, method="model", folds=0)._result.trained.pool.likelihoods)
+    tried = dict(kinrl.fit(log, method="model", folds=0)._result.trained.pool.search.likelihoods)
     assert max(tried) == 16, "100 rows allow only 8 states"

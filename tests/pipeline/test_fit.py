@@ -99,7 +99,7 @@ def test_maximum_value_learns_from_every_row_of_a_large_log(monkeypatch, sharing
     fitted = kinrl.fit(frame, method="mv", sharing=sharing, nodes=1, folds=0)
     shifted = frame["reward"] - frame["reward"].min()
     values = [(shifted * (frame["action"] == action) / frame["propensity"]).mean() for action in ("walk", "ride")]
-    assert np.exp(fitted._result.trained.pool.objectives[-1]) == pytest.approx(max(values), rel=1e-3)
+    assert np.exp(fitted._result.trained.pool.search.objectives[-1]) == pytest.approx(max(values), rel=1e-3)
 
 
 def test_an_update_adds_tasks_and_keeps_untouched_groups(tmp_path):

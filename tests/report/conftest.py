@@ -12,6 +12,7 @@ from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.mixtures import Ensemble, exploring
 from kinrl.policies.partition import Partition
+from kinrl.policies.tasks import Explanation
 from kinrl.report.monitor_page import render_monitoring
 from kinrl.report.page import render
 from kinrl.worlds.demo import COACHING_ROLES, coaching_table
@@ -104,7 +105,11 @@ def with_many_groups(fitted):
 @pytest.fixture(scope="session")
 def gallery(awkward, coaching, clinic, guarded):
     """A fit for every verdict and every kind of policy."""
-    rng, model, alphabet = np.random.default_rng(0), awkward._result.trained.choices[0].model, Alphabet.of_column(4)
+    rng, model, alphabet = (
+        np.random.default_rng(0),
+        awkward._result.trained.choices[0].planning.model,
+        Alphabet.of_column(4),
+    )
 
     def chances(*shape):
         return rng.dirichlet(np.full(shape[-1], 0.2), shape[:-1])
@@ -126,9 +131,9 @@ def gallery(awkward, coaching, clinic, guarded):
         "no-interval": with_value(clinic, gain=Interval(4.76e-06), sensitivity=None, warnings=("Weights are uneven.",)),
         "worse": with_value(clinic, gain=Interval(-2, -3, -1)),
         "unvalued": changed(clinic, evaluation=None),
-        "full-model": with_policy(clinic, tree.q, tree=tree.tree or tree.policy),
+        "full-model": with_policy(clinic, tree.q, explanation=replace(tree.explanation, tree=tree.policy)),
         "constant": with_policy(
-            clinic, DeterministicController.always(1, 2, 2), method="constant", setting=1, relevance=()
+            clinic, DeterministicController.always(1, 2, 2), method="constant", setting=1, explanation=Explanation()
         ),
         "personal-tree": changed(coaching, evaluation=replace(coaching._result.evaluation, latest=latest)),
         "long-labels": awkward,

@@ -16,7 +16,7 @@ from kinrl.policies.mixtures import Thinned, core_of, exploring
 from kinrl.policies.model import Model
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.scoring import ScoringPolicy
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, TaskPolicies
 
 _SWEEPS, _WINDOW, _ROWS = 4, 4, 100_000
 _RUNS, _STEPS, _HALVINGS = 600, 100, 6
@@ -43,11 +43,12 @@ def within_caps(
         return policies
     own_caps = [cap.before_exploring(explore, episodes.action_count) for cap in caps]
 
-    def capped(choice: GroupPolicy, tasks: Ints) -> GroupPolicy:
+    def capped(choice: Choice, tasks: Ints) -> Choice:
         own = episodes.select(episodes.some_of(np.flatnonzero(np.isin(episodes.tasks, tasks)), _ROWS, rng))
         policy = core_of(choice.policy)
         policy = _priced(policy, own_caps, own) if isinstance(policy, ScoringPolicy) else policy
-        rates = rates_in(choice.model, own, rng) if choice.model and own.choices is None else _rates_on(own)
+        planning = choice.planning
+        rates = rates_in(planning.model, own, rng) if planning and own.choices is None else _rates_on(own)
         return replace(choice, policy=thinned(policy, caps, explore, own.default_action, rates))
 
     return policies.changed(capped)

@@ -11,7 +11,7 @@ from kinrl.learners.distilling import Distiller
 from kinrl.logs.log import Log
 from kinrl.policies.mixtures import core_of
 from kinrl.policies.scoring import ScoringPolicy
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.simulator.playing import played
 from kinrl.simulator.world import Simulator, Starts
 
@@ -40,7 +40,7 @@ def tree_in(
     features, regrets = [], []
 
     def tried(policy: ScoringPolicy) -> float:
-        own = TaskPolicies.shared(policies.tasks, GroupPolicy(policy, ""))
+        own = TaskPolicies.shared(policies.tasks, Choice(policy, ""))
         found = played(simulator, log.codebook, own, starts, len(discounts), np.random.default_rng(seed))
         met = found.episodes
         chances = discounts[met.steps] * met.available + 1e-12

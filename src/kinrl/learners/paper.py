@@ -18,7 +18,7 @@ from kinrl.models.variational import Posterior, variational_by_size
 from kinrl.policies.mixtures import Ensemble
 from kinrl.policies.partition import Partition
 from kinrl.policies.protocol import FittedPolicy
-from kinrl.policies.tasks import GroupPolicy
+from kinrl.policies.tasks import Choice, Search
 from kinrl.settings import Settings
 from kinrl.sharing.gibbs import gibbs_partition
 from kinrl.sharing.gibbs_printed import gibbs_variational
@@ -44,7 +44,7 @@ class Paper:
 
 def by_gibbs(
     episodes: Episodes, settings: Settings, rng: np.random.Generator
-) -> tuple[Partition, tuple[GroupPolicy, ...] | None]:
+) -> tuple[Partition, tuple[Choice, ...] | None]:
     """The paper's groups and, unless another method is asked for, the policies that come with them."""
     own_policies, concentration = settings.method in ("auto", "vb"), settings.concentration
     if settings.sharing == "gibbs-printed":
@@ -63,11 +63,11 @@ def by_gibbs(
 
 def repaired_policies(
     episodes: Episodes, partition: Partition, settings: Settings, rng: np.random.Generator
-) -> tuple[GroupPolicy, ...]:
+) -> tuple[Choice, ...]:
     """What `--sharing gibbs` learns for each group, once the groups are known."""
     advantages, nodes = Advantages.of(episodes, settings.planning_discount), _repaired_nodes(episodes, settings)
 
-    def learn(group: int) -> GroupPolicy:
+    def learn(group: int) -> Choice:
         chosen = np.flatnonzero(partition.labels[episodes.tasks] == group)
         scores = advantages.scores(episodes.rows_of(chosen))
         posterior = posterior_by_scores(episodes.select(chosen), scores, nodes, rng, scale=settings.vb_scale)
@@ -81,7 +81,7 @@ def _repaired_nodes(episodes: Episodes, settings: Settings) -> int:
     return settings.nodes or min(max(2 * episodes.action_count, _GIBBS_NODES), _MOST_NODES)
 
 
-def by_paper(episodes: Episodes, settings: Settings, rng: np.random.Generator) -> GroupPolicy:
+def by_paper(episodes: Episodes, settings: Settings, rng: np.random.Generator) -> Choice:
     """One policy for all these episodes, by `mv`, `vb` or the repaired sampler's learner. None holds anything out."""
     if settings.sharing == "gibbs" and settings.method != "mv":
         return repaired_policies(episodes, Partition.certain(np.zeros(episodes.tasks.max() + 1, int)), settings, rng)[0]
@@ -96,18 +96,14 @@ def by_paper(episodes: Episodes, settings: Settings, rng: np.random.Generator) -
     learnt = maximum_value(
         data, settings.nodes or min(4 * actions, _MOST_NODES), rng, inner_iterations=settings.inner_iterations
     )
-    return GroupPolicy(
-        replace(learnt.controller, greedy=settings.greedy),
-        "mv",
-        converged=learnt.converged,
-        objectives=learnt.objectives,
-    )
+    policy = replace(learnt.controller, greedy=settings.greedy)
+    return Choice(policy, "mv", search=Search(learnt.converged, learnt.objectives))
 
 
-def from_posterior(posterior: Posterior, settings: Settings, rng: np.random.Generator) -> GroupPolicy:
+def from_posterior(posterior: Posterior, settings: Settings, rng: np.random.Generator) -> Choice:
     policy: FittedPolicy
     if settings.posterior == "ensemble":
         policy = Ensemble(tuple(posterior.sample(rng) for _ in range(_ENSEMBLE)), settings.greedy)
     else:
         policy = replace(posterior.mean() if settings.posterior == "mean" else posterior.mode(), greedy=settings.greedy)
-    return GroupPolicy(policy, "vb", converged=posterior.converged, objectives=posterior.bounds)
+    return Choice(policy, "vb", search=Search(posterior.converged, posterior.bounds))

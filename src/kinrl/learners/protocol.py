@@ -14,7 +14,7 @@ from kinrl.learners.shape import LogShape
 from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.log import Log
 from kinrl.policies.scoring import Function
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.settings import Settings
 from kinrl.simulator.world import Simulator
 
@@ -72,7 +72,7 @@ class Training:
     def candidate(self, name: str, scores: Callable[[Floats], Floats], rank: float = 0.0) -> Candidate:
         """The policy that takes the best open action by `scores`: `[rows, features]` to `[rows, actions]`."""
         policy = self.rows.policy((Function(scores, len(self.rows.names)),), unit=1.0)
-        return Candidate(name, TaskPolicies.shared(self.rows.tasks, GroupPolicy(policy, name), self.rows.traits), rank)
+        return Candidate(name, TaskPolicies.shared(self.rows.tasks, Choice(policy, name), self.rows.traits), rank)
 
 
 class Learner(Protocol):

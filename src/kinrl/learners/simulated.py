@@ -21,7 +21,7 @@ from kinrl.models.factors import factors_of
 from kinrl.models.scikit import import_sklearn
 from kinrl.policies.partition import Partition
 from kinrl.policies.scoring import ScoringPolicy
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.policies.traits import Trait
 from kinrl.settings import Settings
 from kinrl.simulator.columns import Columns, amounts_in
@@ -65,7 +65,7 @@ class Simulated:
         )
         if rows.log.roles.guard:
             policy = training.guards.kept_by(policy, policy.memories(episodes))
-        choice = GroupPolicy(policy.trimmed(), NAME, q=q.trimmed())
+        choice = Choice(policy.trimmed(), NAME, q=q.trimmed())
         traits = replace(
             rows.traits,
             traits=(*rows.traits.traits, *(Trait(each.name, "vector") for each in history.features[named:])),

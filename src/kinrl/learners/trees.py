@@ -15,7 +15,7 @@ from kinrl.models.behaviour import visit_weights
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.mixtures import core_of
 from kinrl.policies.scoring import ScoringPolicy
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, Explanation, TaskPolicies
 from kinrl.simulator.world import Simulator
 
 SIZES = [1, 2, 3, 4, 6, 8, 12]
@@ -58,7 +58,7 @@ def distilled(
     longest = _LONGEST if len(policies.tasks) == 1 else _SHORTEST
     pieces, losses, trees = log.episodes.chopped(longest), [], {}
 
-    def distil(choice: GroupPolicy, tasks: Ints) -> GroupPolicy:
+    def distil(choice: Choice, tasks: Ints) -> Choice:
         if simulated:
             tree, loss = tree_in(*simulated, policies, log, [leaves] if leaves else SIZES, slack, rng)
         else:
@@ -79,7 +79,7 @@ def distilled(
     )
     if len(trees) == 1 and not reads_traits:
         small = TaskPolicies.shared(small.tasks, small.pool, small.traits)
-    shown = policies.changed(lambda choice, _: replace(choice, tree=trees[choice]))
+    shown = policies.changed(lambda choice, _: replace(choice, explanation=Explanation(trees[choice])))
     return Distilled(small, shown, float(np.mean(losses)))
 
 
@@ -104,7 +104,7 @@ def with_relevance(policies: TaskPolicies, log: Log, rng: np.random.Generator) -
     relevance = tuple(
         sorted(((name, share) for name, share in changed.items() if share >= _NOTICEABLE), key=lambda each: -each[1])
     )
-    return policies.changed(lambda own, _: replace(own, relevance=relevance))
+    return policies.changed(lambda own, _: replace(own, explanation=Explanation(own.explanation.tree, relevance)))
 
 
 def _evenly(pieces: Episodes, tasks: Ints, rng: np.random.Generator) -> Episodes:
@@ -118,7 +118,7 @@ def _evenly(pieces: Episodes, tasks: Ints, rng: np.random.Generator) -> Episodes
 
 
 def _tree(
-    choice: GroupPolicy, episodes: Episodes, log: Log, leaves: int | None, slack: float
+    choice: Choice, episodes: Episodes, log: Log, leaves: int | None, slack: float
 ) -> tuple[ScoringPolicy, float]:
     teacher = core_of(choice.policy)
     chances = teacher.replay(episodes)

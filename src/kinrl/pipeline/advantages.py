@@ -16,7 +16,7 @@ from kinrl.pipeline.outlook import Outlook
 from kinrl.pipeline.preparing import question_of
 from kinrl.pipeline.results import Result
 from kinrl.policies.scoring import ScoringPolicy
-from kinrl.policies.tasks import GroupPolicy
+from kinrl.policies.tasks import Choice
 
 
 class ActionGains:
@@ -24,7 +24,7 @@ class ActionGains:
 
     def __init__(self, result: Result, saved: Callable[[], Log]) -> None:
         self._result, self._saved = result, saved
-        self._stand_ins: dict[GroupPolicy, Result] = {}
+        self._stand_ins: dict[Choice, Result] = {}
         self._training: tuple[Log, LogShape] | None = None
 
     def of(self, log: Log, outlook: Outlook) -> Floats:
@@ -33,7 +33,7 @@ class ActionGains:
         groups = self._result.groups_of(log.task_names)[episodes.tasks]
         gains = np.zeros((episodes.rows, episodes.action_count))
         gains[:, len(self._result.codebook.actions) :] = np.nan
-        users: dict[GroupPolicy, list[int]] = {}
+        users: dict[Choice, list[int]] = {}
         for group in np.unique(groups).tolist():
             if group >= 0 or outlook.groups is None:
                 users.setdefault(self._source(group), []).append(group)
@@ -45,12 +45,12 @@ class ActionGains:
         gains[~episodes.available] = 0
         return gains
 
-    def _source(self, group: int) -> GroupPolicy:
+    def _source(self, group: int) -> Choice:
         trained = self._result.trained
         return trained.pool if trained.choice(group).pooled or len(trained.choices) == 1 else trained.choice(group)
 
     def _add(
-        self, gains: Floats, choice: GroupPolicy, log: Log, chosen: np.ndarray, outlook: Outlook, group: int | None
+        self, gains: Floats, choice: Choice, log: Log, chosen: np.ndarray, outlook: Outlook, group: int | None
     ) -> None:
         """For the chosen episodes; weighted by the probability of the `group`, if their own is not known."""
         own = choice.q is not None and bool(choice.q.unit)
@@ -67,7 +67,7 @@ class ActionGains:
                 found *= outlook.groups[rows[span], group, None]
             gains[rows[span], : q.action_count] += found
 
-    def _stand_in(self, choice: GroupPolicy) -> Result:
+    def _stand_in(self, choice: Choice) -> Result:
         if choice not in self._stand_ins:
             result, rng = self._result, np.random.default_rng(self._result.settings.seed)
             settings = replace(result.settings, method="fitted-q", sharing="pool", nodes=None, leaves=None, max_rate={})

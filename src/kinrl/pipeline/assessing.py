@@ -161,7 +161,7 @@ def value_of(
     shape = LogShape.of(question.log)
     folds = make_folds(question.log.episodes, settings.fold_count(simulated=shape.simulated), rng, personal=False)
     grouped = (
-        target.policies.changed(lambda choice, _: replace(choice, model=None))
+        target.policies.changed(lambda choice, _: replace(choice, planning=None))
         if isinstance(target, ByTask) and isinstance(policy, Result) and not policy.trained.pool.q
         else None
     )

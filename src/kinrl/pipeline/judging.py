@@ -88,8 +88,8 @@ def _groups(fold: Fold, policies: TaskPolicies | None, rng: np.random.Generator)
     labels[~np.isin(labels, np.argsort(-np.bincount(labels + 1)[1:], kind="stable")[:_MOST_GROUPS])] = -1
 
     def group(label: int, rng: np.random.Generator) -> Group:
-        choice, own = policies.choice(label), tasks[labels == label]
-        return Group(own, choice.model, choice.tabular) if choice.model else _modelled(fold, own, rng)
+        planning, own = policies.choice(label).planning, tasks[labels == label]
+        return Group(own, planning.model, planning.tabular) if planning else _modelled(fold, own, rng)
 
     present = np.unique(labels).tolist()
     return parallel_map(lambda job: group(*job), zip(present, rng.spawn(len(present)), strict=True))

@@ -17,7 +17,7 @@ from kinrl.logs.roles import Roles
 from kinrl.policies.mixtures import Widened, exploring
 from kinrl.policies.partition import Partition
 from kinrl.policies.protocol import FittedPolicy
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.settings import Settings
 from kinrl.simulator.world import Simulator
 
@@ -171,7 +171,7 @@ class Result:
         """As delivered, for the tasks and actions of another log in this fit's codes."""
         groups, traits, known = self.groups_of(log.task_names), self.traits_for(log), len(self.codebook.actions)
 
-        def delivered(choice: GroupPolicy, _: Ints) -> GroupPolicy:
+        def delivered(choice: Choice, _: Ints) -> Choice:
             policy = exploring(
                 choice.policy if traits is None else choice.policy.with_traits(traits), self.settings.explore, known
             )

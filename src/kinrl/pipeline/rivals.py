@@ -23,9 +23,9 @@ _SHARES = np.linspace(0.1, 1, 10).round(1)
 def best_constant(judge: Judge, policies: TaskPolicies, settings: Settings, shape: LogShape) -> ByTask | None:
     """Chosen on the fold's training rows. None where the learner was not asked to consider such rules."""
     log, choice = judge.held_out.question.log, policies.pool
-    if choice.constant is not None:
-        chosen = always(int(choice.constant.argmax()), log) if choice.constant.max() == 1 else None
-        return chosen or constant(DeterministicController.constant(choice.constant, len(log.codebook.columns)))
+    if choice.planning and (chances := choice.planning.constant) is not None:
+        chosen = always(int(chances.argmax()), log) if chances.max() == 1 else None
+        return chosen or constant(DeterministicController.constant(chances, len(log.codebook.columns)))
     if settings.is_capped or log.roles.guard or (choice.q is None and settings.method != "auto") or settings.uses_gibbs:
         return None
     part = max(judge.held_out.parts, key=lambda each: len(each.rows))

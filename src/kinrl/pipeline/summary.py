@@ -11,7 +11,7 @@ from kinrl.pipeline.words.features import FeatureWords
 from kinrl.pipeline.words.tasks import leading_traits, membership
 from kinrl.pipeline.words.vocabulary import Vocabulary
 from kinrl.pipeline.words.warnings import value_with_warnings, warnings_of
-from kinrl.policies.tasks import GroupPolicy
+from kinrl.policies.tasks import Choice
 
 
 def summary_of(result: Result) -> dict[str, Any]:
@@ -80,15 +80,15 @@ def _task_numbers(result: Result) -> dict[str, Any] | None:
     }
 
 
-def _policy_json(choice: GroupPolicy) -> dict[str, Any]:
+def _policy_json(choice: Choice) -> dict[str, Any]:
     return {
         "method": choice.method,
         "setting": choice.setting,
         "nodes": choice.policy.nodes,
         "leaves": choice.policy.leaves,
-        "relevance": dict(choice.relevance),
+        "relevance": dict(choice.explanation.relevance),
         "pooled": choice.pooled,
-        "converged": choice.converged,
+        "converged": choice.search.converged,
     }
 
 

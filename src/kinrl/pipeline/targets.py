@@ -11,7 +11,7 @@ from kinrl.logs.log import Log
 from kinrl.pipeline.results import Result
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.protocol import Policy
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, TaskPolicies
 
 ALWAYS = "always="
 COLUMN = "column="
@@ -66,7 +66,7 @@ def always(action: int, log: Log) -> ByTask:
 
 
 def constant(policy: DeterministicController) -> ByTask:
-    return ByTask(TaskPolicies.shared(np.zeros(1, int), GroupPolicy(policy, "constant")))
+    return ByTask(TaskPolicies.shared(np.zeros(1, int), Choice(policy, "constant")))
 
 
 def pooled(policies: TaskPolicies) -> ByTask:

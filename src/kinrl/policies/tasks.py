@@ -23,40 +23,59 @@ class Score:
     """Over the worst candidate, in the judging models. It ranks candidates, and estimates nothing."""
 
 
-@dataclass(frozen=True, eq=False)
-class GroupPolicy:
-    policy: FittedPolicy
-    method: str
-    setting: float = 0
-    """The blend of `model`, the power of `tempered`, or the action of `constant`."""
-    pooled: bool = False
-    """The group's own data could not beat the policy of all tasks together, so this is that policy."""
+@dataclass(frozen=True)
+class Search:
+    """How the learner got there, for the report. Nothing acts on it."""
+
     converged: bool | None = None
     """None for a method that does not run to convergence."""
     objectives: tuple[float, ...] = ()
     scores: tuple[Score, ...] = ()
     likelihoods: tuple[tuple[int, float], ...] = ()
     """Each size of model tried, and its held-out log likelihood a row."""
-    model: Model | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Planning:
+    """What the hidden-state learner found of a group's world."""
+
+    model: Model
     """Of standardised rewards."""
     tabular: bool = False
-    """Counts by observation served better than any hidden-state model."""
-    lags: int = 0
-    """How many of the last moves a tabular model takes in."""
+    """Counts by observation served better than the model."""
     constant: Floats | None = None
     """The action probabilities of the best constant rule, where such rules were among the candidates."""
-    q: ScoringPolicy | None = None
-    """The model of each action's value that the policy is, or was distilled from."""
+    decisive: bool = False
+    """The plan led every rule that ignores observations by far more than noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
     tree: ScoringPolicy | None = None
     """The small tree that was not delivered, since it would give up too much."""
     relevance: tuple[tuple[str, float], ...] = ()
     """The columns that sway the policy, and the share of its decisions that each changes when it is shuffled."""
-    decisive: bool = False
-    """Planning led every rule that ignores observations by far more than noise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The policy chosen for some tasks, and the method that gave it."""
+
+    policy: FittedPolicy
+    method: str
+    setting: float = 0
+    """The blend of `model`, the power of `tempered`, or the action of `constant`."""
+    pooled: bool = False
+    """The group's own data could not beat the policy of all tasks together, so this is that policy."""
+    q: ScoringPolicy | None = None
+    """The model of each action's value that the policy is, or was distilled from."""
+    planning: Planning | None = None
+    search: Search = Search()
+    explanation: Explanation = Explanation()
 
     @property
-    def states(self) -> int:
-        return self.model.states if self.model else 1
+    def is_decisive(self) -> bool:
+        return bool(self.planning and self.planning.decisive)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +83,9 @@ class TaskPolicies:
     tasks: Ints
     """The sorted numbers of the tasks that had episodes; the partition is over these."""
     partition: Partition
-    choices: tuple[GroupPolicy, ...]
+    choices: tuple[Choice, ...]
     """One for each group."""
-    pool: GroupPolicy
+    pool: Choice
     """For all tasks together."""
     profiles: Profiles | None
     """None where there is one group."""
@@ -74,7 +93,7 @@ class TaskPolicies:
     """Each task's own numbers, where the policy reads any."""
 
     @classmethod
-    def shared(cls, tasks: Ints, choice: GroupPolicy, traits: TaskTraits | None = None) -> "TaskPolicies":
+    def shared(cls, tasks: Ints, choice: Choice, traits: TaskTraits | None = None) -> "TaskPolicies":
         return cls(tasks, Partition.certain(np.zeros(len(tasks), int)), (choice,), choice, None, traits)
 
     @property
@@ -87,10 +106,10 @@ class TaskPolicies:
         places = self.tasks.searchsorted(tasks).clip(max=len(self.tasks) - 1)
         return np.where(self.tasks[places] == tasks, self.partition.labels[places], -1)
 
-    def choice(self, group: int) -> GroupPolicy:
+    def choice(self, group: int) -> Choice:
         return self.pool if group < 0 else self.choices[group]
 
-    def changed(self, change: Callable[[GroupPolicy, Ints], GroupPolicy]) -> "TaskPolicies":
+    def changed(self, change: Callable[[Choice, Ints], Choice]) -> "TaskPolicies":
         """With each distinct policy changed once. `change` is also given the tasks that it is for."""
         members = zip(self.choices, self.partition.members, strict=False)
         users = dict.fromkeys(self.choices, self.tasks) | {choice: self.tasks[[*own]] for choice, own in members}

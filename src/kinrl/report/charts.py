@@ -15,7 +15,7 @@ from kinrl.pipeline.results import GuardTest, Result, Targeting
 from kinrl.pipeline.words.effects import commonest
 from kinrl.pipeline.words.numbers import number, with_limits
 from kinrl.pipeline.words.vocabulary import Vocabulary, sentence
-from kinrl.policies.tasks import GroupPolicy, Score
+from kinrl.policies.tasks import Choice, Score
 from kinrl.report.hinton import draw_squares
 from kinrl.report.style import ACCENT, FAINT, INK, MUTED, PALETTE, TINTS, WIDTH, styled, width_of, wrapped
 
@@ -201,9 +201,9 @@ def hinton(result: Result, most: int = _HINTON_TASKS) -> Figure:
 
 
 @styled
-def learning(choice: GroupPolicy, actions: Sequence[str]) -> Figure | None:
+def learning(choice: Choice, actions: Sequence[str]) -> Figure | None:
     """Side by side, whichever the choice kept: the candidates' ranks, the model's size and the progress of EM."""
-    panels = [len(choice.scores) > 1, len(choice.likelihoods) > 1, len(choice.objectives) > 1]
+    panels = [len(choice.search.scores) > 1, len(choice.search.likelihoods) > 1, len(choice.search.objectives) > 1]
     if not any(panels):
         return None
     widths = [width for width, shown in zip((WIDTH, 2.9, 2.9), panels, strict=True) if shown]
@@ -212,31 +212,31 @@ def learning(choice: GroupPolicy, actions: Sequence[str]) -> Figure | None:
     if panels[0]:
         _ranks(next(free), choice, actions)
     if panels[1]:
-        states, likelihoods = zip(*sorted(choice.likelihoods), strict=True)
+        states, likelihoods = zip(*sorted(choice.search.likelihoods), strict=True)
         axes = next(free)
         axes.plot(range(len(states)), likelihoods, "o-", color=ACCENT, markersize=4)
         axes.set_xticks(range(len(states)), map(str, states))
         axes.locator_params("y", nbins=4)
         axes.set(title="Held-out log likelihood a row", xlabel="Hidden states")
     if panels[2]:
-        steps = spread(len(choice.objectives), _MOST_POINTS)
+        steps = spread(len(choice.search.objectives), _MOST_POINTS)
         axes = next(free)
-        axes.plot(steps + 1, np.array(choice.objectives)[steps], color=ACCENT)
+        axes.plot(steps + 1, np.array(choice.search.objectives)[steps], color=ACCENT)
         axes.locator_params("x", nbins=4, integer=True)
         axes.locator_params("y", nbins=4)
         axes.set(title="The learner's own objective", xlabel="EM iteration")
     return figure
 
 
-def ranked(choice: GroupPolicy, actions: Sequence[str]) -> list[tuple[str, float, bool]]:
+def ranked(choice: Choice, actions: Sequence[str]) -> list[tuple[str, float, bool]]:
     """The leading candidates of the hidden-state learner: each one's name, its lead, and whether it was taken."""
     chosen = ("pool", 0) if choice.pooled else (choice.method, choice.setting)
-    scores = sorted(choice.scores, key=lambda score: -score.lead)
+    scores = sorted(choice.search.scores, key=lambda score: -score.lead)
     found = [(_candidate(each, actions), each.lead, (each.method, each.setting) == chosen) for each in scores]
     return [each for rank, each in enumerate(found) if rank < _MOST_SCORES or each[2]]
 
 
-def _ranks(axes: Axes, choice: GroupPolicy, actions: Sequence[str]) -> None:
+def _ranks(axes: Axes, choice: Choice, actions: Sequence[str]) -> None:
     names, leads, taken = zip(*ranked(choice, actions), strict=True)
     axes.barh(range(len(names)), leads, 0.65, color=[ACCENT if each else FAINT for each in taken])
     _label_rows(axes, [wrapped(name, 30, 1) for name in names])

@@ -31,7 +31,7 @@ class Portrait:
             result.trained.traits,
         )
         self.policy = self.choice.policy.with_traits(traits.values) if traits else self.choice.policy
-        core, tree = core_of(self.policy), self.choice.tree
+        core, tree = core_of(self.policy), self.choice.explanation.tree
         self.tree_approximates = tree is not None and not core.leaves
         if core.leaves and isinstance(core, ScoringPolicy):
             tree = core

@@ -22,7 +22,7 @@ class Paths:
         result, self.world, self.terms, self.logged = world.result, world, terms, logged
         self.steps, policies = min(world.simulator.steps, _MOST_STEPS), target_of(result, world.log).policies
         self.policy, self.logger = (world.played(each, _RUNS, self.steps, 0) for each in (policies, None))
-        swaying, columns = dict(result.trained.pool.relevance), result.codebook.columns
+        swaying, columns = dict(result.trained.pool.explanation.relevance), result.codebook.columns
         places = [each.place for each in world.simulator.columns.numbers[1:] if each.place in logged.numbers]
         places = [place for place in places if columns[place].source == "table"]
         self.signals = [None, *sorted(places, key=lambda place: -swaying.get(columns[place].name, 0))[:1]]

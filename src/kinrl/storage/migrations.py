@@ -10,7 +10,7 @@ Fields = dict[str, Any]
 _ADDED: dict[int, dict[str, Fields]] = {
     2: {
         "Alphabet": {"nearest": False},
-        "Choice": {"lags": 0, "q": None, "tree": None, "relevance": [], "decisive": False},
+        "Choice": {"q": None, "tree": None, "relevance": [], "decisive": False},
         "Column": {"nearest": False},
         "Facts": {"warnings": [], "sketch": None},
         "Findings": {"constant": None, "latest": None, "targeting": []},
@@ -37,7 +37,23 @@ _ADDED: dict[int, dict[str, Fields]] = {
 def migrated(kind: str, fields: Fields, version: int) -> Fields:
     for following in range(version + 1, formats.ARCHIVE + 1):
         fields = _ADDED[following].get(kind, {}) | fields
+    if kind == "Choice" and version < 3:
+        return _regrouped(fields)
     return _identified(fields) if kind == "Result" and fields["identity"] is None else fields
+
+
+def _regrouped(choice: Fields) -> Fields:
+    """Before format 3 these were all fields of the choice, beside a count of lags that nothing read."""
+    parts = {
+        "Planning": ("model", "tabular", "constant", "decisive"),
+        "Search": ("converged", "objectives", "scores", "likelihoods"),
+        "Explanation": ("tree", "relevance"),
+    }
+    found = {name: choice[name] for name in ("policy", "method", "setting", "pooled", "q")}
+    found |= {
+        kind.lower(): {"kind": kind, "fields": {name: choice[name] for name in own}} for kind, own in parts.items()
+    }
+    return found | ({} if choice["model"] else {"planning": None})
 
 
 def _identified(result: Fields) -> Fields:

@@ -21,7 +21,7 @@ from kinrl.policies.profiles import Feature, Lookup, Profiles
 from kinrl.policies.recurrent import Recurrence
 from kinrl.policies.scoring import AtStep, ScoringPolicy
 from kinrl.policies.smooth import Basis, Smooth
-from kinrl.policies.tasks import GroupPolicy, Score, TaskPolicies
+from kinrl.policies.tasks import Choice, Explanation, Planning, Score, Search, TaskPolicies
 from kinrl.policies.traits import RandomEffects, TaskTraits, Trait
 from kinrl.settings import Settings
 from kinrl.simulator.columns import Columns, Label, Number
@@ -79,12 +79,10 @@ _SHARING = (
     Record("RandomEffects", RandomEffects, "population grams moments centre discount groups"),
     Record("Population", Population, "log_shares means covariance noise"),
     Record("Trained", TaskPolicies, "tasks partition choices pool profiles traits"),
-    Record(
-        "Choice",
-        GroupPolicy,
-        """policy method setting pooled converged objectives scores likelihoods model tabular lags constant q tree
-        relevance decisive""",
-    ),
+    Record("Choice", Choice, "policy method setting pooled q planning search explanation"),
+    Record("Planning", Planning, "model tabular constant decisive"),
+    Record("Search", Search, "converged objectives scores likelihoods"),
+    Record("Explanation", Explanation, "tree relevance"),
     Record("Score", Score, "method setting lead"),
     Record("Partition", Partition, "labels samples"),
     Record("Profiles", Profiles, "log_shares observations rewards baseline_variance features"),

@@ -18,7 +18,7 @@ from kinrl.models.habits import has_favourites
 from kinrl.policies.forests import Forest
 from kinrl.policies.partition import Partition
 from kinrl.policies.scoring import ScoringPolicy
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.settings import Settings
 
 CONSTANT = "constant"
@@ -88,11 +88,11 @@ def _blended(smooth: Solved, boosted: Solved, bellman: Bellman) -> Solved:
     return smooth + boosted if enough and bellman.weights is None else smooth
 
 
-def _choice(training: Training, policy: ScoringPolicy, name: str) -> GroupPolicy:
+def _choice(training: Training, policy: ScoringPolicy, name: str) -> Choice:
     q = policy.trimmed()
     if not training.log.roles.guard:
-        return GroupPolicy(q, name, q=q)
-    return GroupPolicy(training.guards.kept_by(policy, policy.memories(training.rows.episodes)).trimmed(), name, q=q)
+        return Choice(q, name, q=q)
+    return Choice(training.guards.kept_by(policy, policy.memories(training.rows.episodes)).trimmed(), name, q=q)
 
 
 def _constant(training: Training, scores: Floats, q: ScoringPolicy, unit: float) -> Candidate:
@@ -100,7 +100,7 @@ def _constant(training: Training, scores: Floats, q: ScoringPolicy, unit: float)
     rows = training.rows
     weights = rows.episodes.open_actions * (rows.episodes.row_weights * rows.episodes.available)[:, None]
     means = (scores * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
-    choice = GroupPolicy(rows.policy([Forest.constant(means)], unit).trimmed(), CONSTANT, int(means.argmax()), q=q)
+    choice = Choice(rows.policy([Forest.constant(means)], unit).trimmed(), CONSTANT, int(means.argmax()), q=q)
     return Candidate(CONSTANT, TaskPolicies.shared(rows.tasks, choice, rows.traits), selection.CONSTANT)
 
 

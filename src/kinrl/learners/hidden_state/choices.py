@@ -15,7 +15,7 @@ from kinrl.models.chain import ModelData
 from kinrl.models.sizing import fit_several
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.protocol import FittedPolicy
-from kinrl.policies.tasks import GroupPolicy, Score
+from kinrl.policies.tasks import Choice, Planning, Score, Search
 
 _LARGE_MODEL = 48
 _STRAYING, _WEAK_BLEND_STRAYING = 0.04, 0.1
@@ -26,7 +26,7 @@ def from_selection(
     unit: float,
     caps: Sequence[Cap],
     pool: list[FittedPolicy] | None,
-) -> GroupPolicy:
+) -> Choice:
     """Make the winning candidate again from all the group's episodes, and compile it.
 
     `pool` is the policy of all tasks together, as each half would make it. If that wins, the result is marked `pooled`,
@@ -41,7 +41,7 @@ def from_selection(
     )
     likelihoods = tuple(selection.sizing.likelihoods.items())
     if pool and winner.method == "pool":
-        return GroupPolicy(pool[0], "pool", pooled=True, scores=scores)
+        return Choice(pool[0], "pool", pooled=True, search=Search(scores=scores))
 
     planned = winner.method == "model" or bool(caps)
     members = _members(selection.sizing.states) if planned else 1
@@ -67,35 +67,24 @@ def from_selection(
     learnt = final.curves.get(winner)
     if learnt and not settings.greedy and settings.method == "tempered":
         policy = learnt.controller
-    return GroupPolicy(
-        policy,
-        winner.method,
-        winner.setting,
-        converged=learnt.converged if learnt else None,
-        objectives=learnt.objectives if learnt else (),
-        scores=scores,
-        likelihoods=likelihoods,
-        model=final.models[0],
-        tabular=selection.tabular,
-        lags=selection.lags,
-        constant=_best_constant(ranking, final, caps, rates),
-        decisive=ranking.decisive and winner.method == "model",
-    )
+    decisive = ranking.decisive and winner.method == "model"
+    planning = Planning(final.models[0], selection.tabular, _best_constant(ranking, final, caps, rates), decisive)
+    search = Search(learnt.converged if learnt else None, learnt.objectives if learnt else (), scores, likelihoods)
+    return Choice(policy, winner.method, winner.setting, planning=planning, search=search)
 
 
-def from_precedent(
-    precedent: GroupPolicy, episodes: Episodes, shared: FitContext, rng: np.random.Generator
-) -> GroupPolicy:
+def from_precedent(precedent: Choice, episodes: Episodes, shared: FitContext, rng: np.random.Generator) -> Choice:
     """A fold's plan, in models of the precedent's size. It is only valued, so it is not compiled."""
+    assert precedent.planning
     data, discount = ModelData(episodes, shared.layout), shared.settings.planning_discount
-    made = Candidates(data, fit_several(data, precedent.states, _members(precedent.states) // 2, rng), discount, 1, rng)
+    states = precedent.planning.model.states
+    made = Candidates(data, fit_several(data, states, _members(states) // 2, rng), discount, 1, rng)
     model, firsts, constant = made.models[0], episodes.observations[episodes.firsts], None
-    if precedent.constant is not None:
+    if precedent.planning.constant is not None:
         discounts, rules = discount ** np.arange(episodes.lengths.max()), np.eye(episodes.action_count)
         constant = max(rules[np.unique(episodes.actions)], key=lambda rule: model.blind_value(rule, firsts, discounts))
-    return GroupPolicy(
-        made[Recipe("model", precedent.setting)], "model", precedent.setting, model=model, constant=constant
-    )
+    policy = made[Recipe("model", precedent.setting)]
+    return Choice(policy, "model", precedent.setting, planning=Planning(model, constant=constant))
 
 
 def _members(states: int) -> int:

@@ -9,7 +9,7 @@ from kinrl.arrays import Ints
 from kinrl.learners.hidden_state.selection import PolicySelection
 from kinrl.models.behaviour import favoured
 from kinrl.policies.partition import Partition
-from kinrl.policies.tasks import GroupPolicy
+from kinrl.policies.tasks import Choice
 
 _HOSTS = 8
 _SAME_WORLD = 0.06
@@ -64,8 +64,8 @@ def hosts_of(selections: Sequence[PolicySelection]) -> Ints:
 
 
 def without_twins(
-    partition: Partition, choices: tuple[GroupPolicy, ...], *, any_size: bool
-) -> tuple[Partition, tuple[GroupPolicy, ...]]:
+    partition: Partition, choices: tuple[Choice, ...], *, any_size: bool
+) -> tuple[Partition, tuple[Choice, ...]]:
     """Fold each tiny group, or one of `any_size`, into the largest that acts just as it does."""
     sizes, hosts = np.bincount(partition.labels), np.arange(partition.count)
     largest_first = np.argsort(-sizes, kind="stable")
@@ -85,7 +85,7 @@ def _loggers_know_better(larger: PolicySelection, smaller: PolicySelection) -> b
     )
 
 
-def _same_rule(one: GroupPolicy, other: GroupPolicy) -> bool:
+def _same_rule(one: Choice, other: Choice) -> bool:
     return one.policy is other.policy or (one.method == other.method == "constant" and one.setting == other.setting)
 
 

@@ -133,7 +133,7 @@ class PolicySelection:
         return not memory_helps(halves, np.random.default_rng(self.seed))
 
     @lazy
-    def lags(self) -> int:
+    def _lags(self) -> int:
         return AdditiveRewardModel.of(self.episodes).lags if self.ruled else 0
 
     @property
@@ -291,6 +291,6 @@ class PolicySelection:
 
     @lazy
     def _tables(self) -> list[tuple[Tabular, Episodes]]:
-        alphabet = Alphabet.seen_in(with_moves(self.episodes, self.lags))
-        halves = [with_moves(half.episodes, self.lags) for half in self.halves]
+        alphabet = Alphabet.seen_in(with_moves(self.episodes, self._lags))
+        halves = [with_moves(half.episodes, self._lags) for half in self.halves]
         return [(Tabular.of(seen, alphabet), seen) for seen in halves]

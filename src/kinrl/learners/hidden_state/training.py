@@ -26,7 +26,7 @@ from kinrl.models.sizing import rows_for
 from kinrl.models.steering import without_noise
 from kinrl.policies.partition import Partition
 from kinrl.policies.protocol import FittedPolicy
-from kinrl.policies.tasks import GroupPolicy, TaskPolicies
+from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.sharing.counts import Evidence, group_by_counts
 
 MAX_GROUP_ROWS = 150_000
@@ -36,8 +36,8 @@ MAX_GROUP_ROWS = 150_000
 Members = tuple[int, ...]
 
 
-Learn = Callable[[Episodes, np.random.Generator], GroupPolicy]
-Grouping = Callable[[Episodes, np.random.Generator], tuple[Partition, tuple[GroupPolicy, ...] | None]]
+Learn = Callable[[Episodes, np.random.Generator], Choice]
+Grouping = Callable[[Episodes, np.random.Generator], tuple[Partition, tuple[Choice, ...] | None]]
 
 
 def train(
@@ -82,7 +82,7 @@ def train(
     )
 
 
-def _untouched(earlier: Earlier | None, tasks: Ints) -> dict[Members, GroupPolicy]:
+def _untouched(earlier: Earlier | None, tasks: Ints) -> dict[Members, Choice]:
     """The policy of each group without new episodes, by its members' places in `tasks`."""
     if earlier is None:
         return {}
@@ -99,7 +99,7 @@ class _Trainer:
     """Each set of tasks has its own stream of random numbers, so the order of the work changes nothing."""
 
     def __init__(
-        self, episodes: Episodes, training: Training, learn: Learn | None, kept: dict[Members, GroupPolicy]
+        self, episodes: Episodes, training: Training, learn: Learn | None, kept: dict[Members, Choice]
     ) -> None:
         settings, rng = training.settings, training.rng
         self.logged, self.settings, self.caps, self.learn, self.kept = episodes, settings, training.caps, learn, kept
@@ -109,8 +109,8 @@ class _Trainer:
         self.shared = FitContext.of(self.episodes.sample(MAX_GROUP_ROWS, rng), settings)
         self.everyone: Members = tuple(range(episodes.tasks.max() + 1))
         self._selections: dict[Members, PolicySelection] = {}
-        self._precedents: list[GroupPolicy] = []
-        self._pool_precedent: GroupPolicy | None = None
+        self._precedents: list[Choice] = []
+        self._pool_precedent: Choice | None = None
         self._most_states: int | None = None
 
     def follow(self, precedent: TaskPolicies, tasks: Ints) -> None:
@@ -118,20 +118,20 @@ class _Trainer:
         self._precedents = [*map(precedent.choice, precedent.groups_of(tasks))]
         # Beside groups, the pool is only their rival, and a choice that flatters it is the cautious one.
         rival = precedent.partition.count > 1 and precedent.pool.method == "model"
-        self._pool_precedent = precedent.pool if rival or precedent.pool.decisive else None
+        self._pool_precedent = precedent.pool if rival or precedent.pool.is_decisive else None
 
     @property
     def all_settled(self) -> bool:
-        return bool(self._precedents) and all(each.decisive and not each.pooled for each in self._precedents)
+        return bool(self._precedents) and all(each.is_decisive and not each.pooled for each in self._precedents)
 
     @lazy
-    def pool(self) -> GroupPolicy:
+    def pool(self) -> Choice:
         return self._job(self.everyone, self._pool_precedent, None)()
 
-    def choices(self, partition: Partition) -> tuple[GroupPolicy, ...]:
+    def choices(self, partition: Partition) -> tuple[Choice, ...]:
         """With `auto`, a group whose own data cannot beat the pool's policy takes that one."""
         if partition.count == 1:
-            if self._pool_precedent and not self._pool_precedent.decisive:
+            if self._pool_precedent and not self._pool_precedent.is_decisive:
                 self._pool_precedent = None
             return (self.pool,)
         # A model of many worlds at once gains likelihood at every size, and little else.
@@ -153,7 +153,9 @@ class _Trainer:
         jobs += [self._job(*each, finalists) for each in zip(partition.members, precedents, strict=True)]
         self.pool, *found = parallel_map(call, jobs) if self.learn else shared_out(jobs)
         return tuple(
-            replace(self.pool, pooled=True, scores=each.scores) if each.pooled and own not in self.kept else each
+            replace(self.pool, pooled=True, search=replace(self.pool.search, scores=each.search.scores))
+            if each.pooled and own not in self.kept
+            else each
             for own, each in zip(partition.members, found, strict=True)
         )
 
@@ -169,22 +171,23 @@ class _Trainer:
         chosen = self._sample(members, MAX_GROUP_ROWS, rng)
         return partial(PolicySelection, self.episodes.select(chosen), self.sides[chosen], self.shared, rng, most)
 
-    def _settled(self, members: Members) -> GroupPolicy | None:
+    def _settled(self, members: Members) -> Choice | None:
         """The precedent of most of these tasks, if it was decisive."""
         commonest = Counter(self._precedents[task] for task in members).most_common(1) if self._precedents else []
-        return next((choice for choice, _ in commonest if choice.decisive and not choice.pooled), None)
+        return next((choice for choice, _ in commonest if choice.is_decisive and not choice.pooled), None)
 
     def _job(
-        self, members: Members, precedent: GroupPolicy | None, finalists: list[FittedPolicy] | None
-    ) -> Callable[[], GroupPolicy]:
+        self, members: Members, precedent: Choice | None, finalists: list[FittedPolicy] | None
+    ) -> Callable[[], Choice]:
         """It holds only what it needs, so that another process can do it."""
         if members in self.kept:
             return partial(copy, self.kept[members])
         rng = self.rng_of(members)
         if self.learn:
             return partial(self.learn, self.logged.select(np.flatnonzero(np.isin(self.logged.tasks, members))), rng)
-        if precedent:
-            episodes = self.episodes.select(self._sample(members, min(rows_for(precedent.states), MAX_GROUP_ROWS), rng))
+        if precedent and precedent.planning:
+            rows = min(rows_for(precedent.planning.model.states), MAX_GROUP_ROWS)
+            episodes = self.episodes.select(self._sample(members, rows, rng))
             return partial(from_precedent, precedent, episodes, self.shared, rng)
         return partial(_chosen, self._selector(members), self.unit, self.caps, finalists)
 
@@ -213,5 +216,5 @@ def _chosen(
     unit: float,
     caps: Sequence[Cap],
     finalists: list[FittedPolicy] | None,
-) -> GroupPolicy:
+) -> Choice:
     return from_selection(selector(), unit, caps, finalists)

@@ -52,7 +52,7 @@ class FeatureWords:
         return trait.name
 
     def source_name(self, name: str) -> str:
-        """For one of `GroupPolicy.relevance`, which is a column, a trait or a few words."""
+        """For one of `Choice.relevance`, which is a column, a trait or a few words."""
         if any(column.name == name for column in self.codebook.columns):
             return self.terms.quote(name)
         trait = next((each for each in self.traits.traits if each.name == name), None) if self.traits else None

@@ -19,7 +19,7 @@ from kinrl.pipeline.words.vocabulary import Quote, Vocabulary, sentence, series
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.mixtures import core_of
 from kinrl.policies.scoring import ScoringPolicy
-from kinrl.policies.tasks import GroupPolicy
+from kinrl.policies.tasks import Choice
 
 LEARNERS = {
     "fitted-q": "fitted Q-iteration, averaging boosted trees and a smooth model",
@@ -70,7 +70,7 @@ def traits_of_group(result: Result, group: int) -> Floats | None:
 
 
 def policy_phrase(
-    result: Result, choice: GroupPolicy, quote: Quote = quoted, conduct: Conduct | None = None, group: int = -1
+    result: Result, choice: Choice, quote: Quote = quoted, conduct: Conduct | None = None, group: int = -1
 ) -> str:
     """What the policy says to do. Without its `conduct`, one that has no short rule is told by what it reads."""
     terms, policy = Vocabulary.of(result, quote), choice.policy
@@ -81,15 +81,15 @@ def policy_phrase(
         rules = conduct.rules if conduct else outline(policy, words, traits=traits_of_group(result, group))
         phrase = _tree_phrase(rules, terms)
     if phrase is None:
-        sources = series([words.source_name(name) for name, _ in choice.relevance[:3]])
+        sources = series([words.source_name(name) for name, _ in choice.explanation.relevance[:3]])
         unknown = "what it sees" if terms.one_step else "what it has seen and done so far"
-        basis = f"mainly by {sources}" if len(choice.relevance) > 3 else f"by {sources or unknown}"
+        basis = f"mainly by {sources}" if len(choice.explanation.relevance) > 3 else f"by {sources or unknown}"
         phrase = _by_shares(conduct.shares, result, terms, basis, policy.nodes == 1) if conduct else f"choose {basis}"
     limited = result.roles.available or result.roles.allowed or result.codebook.stage_actions
     return phrase + (" where it is available" if limited and phrase.startswith("always") else "")
 
 
-def origin_sentence(result: Result, choice: GroupPolicy) -> str:
+def origin_sentence(result: Result, choice: Choice) -> str:
     """The policy's form, and the method that gave it."""
     core, settings = core_of(choice.policy), result.settings
     if choice.method == "constant":

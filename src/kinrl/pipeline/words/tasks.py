@@ -49,7 +49,7 @@ def traits_read(result: Result) -> list[int]:
 def leading_traits(result: Result) -> list[int]:
     """The places of a few numbers that were learnt of each task, beginning with those that most sway the policy."""
     traits = result.trained.traits.traits if result.trained.traits else ()
-    read, relevance = set(traits_read(result)), dict(result.trained.pool.relevance)
+    read, relevance = set(traits_read(result)), dict(result.trained.pool.explanation.relevance)
 
     def rank(place: int) -> tuple[float, bool, bool, bool]:
         trait = traits[place]

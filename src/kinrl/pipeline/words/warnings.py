@@ -21,6 +21,6 @@ def value_with_warnings(result: Result) -> Value | None:
 def warnings_of(result: Result) -> list[str]:
     warnings = [*result.facts.warnings, *[ESTIMATED] * result.facts.estimated_propensities]
     warnings += result.evaluation.value.warnings if result.evaluation else []
-    if any(choice.converged is False and choice.method in ("mv", "vb") for choice in result.trained.choices):
+    if any(choice.search.converged is False and choice.method in ("mv", "vb") for choice in result.trained.choices):
         warnings.append("EM ran out of iterations before its objective settled.")
     return warnings
