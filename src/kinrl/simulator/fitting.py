@@ -7,7 +7,7 @@ Members share the recurrent unit, and each has its own layers above it, fitted t
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,11 +29,19 @@ from kinrl.simulator.world import VECTOR, Simulator
 
 _UNITS, _WIDTH = 32, 64
 _WINDOW, _WINDOWS = 16, 16 * MEMBERS
-_UPDATES, _CHECKS, _RATE = 1100, 8, 0.015
+_UPDATES, _CHECKS, _RATE = 1100, 8, 0.025
 _PRIOR, _REWARD_WEIGHT, _CHECKED_BATCHES = 0.3, 3.0, 3
+_AVERAGED = 100
+"""About how many of the latest updates the weights are averaged over (Polyak and Juditsky, 1992)."""
 _UNNAMED = 0.15
 """The share of windows whose task is withheld, so that the memory learns to work out a new task."""
 _LINEAR, _ORDER, _SPAN = 40, 8, 24
+
+
+class _Training(NamedTuple):
+    weights: Weights
+    average: Weights
+    moments: Any
 
 
 def fitted_simulator(
@@ -181,38 +189,35 @@ def _trained(
     rng: np.random.Generator,
     effort: float,
 ) -> Weights:
-    """The weights that best predicted a tenth of the episodes."""
+    """The running average of the weights that best predicted a tenth of the episodes."""
     pieces = episodes.chopped(max(episodes.rows // 50, 2 * _WINDOW))
     checking = pieces.per_row(rng.permutation(len(pieces)) % 10 == 1) * episodes.row_weights
-    resamples = np.array([pieces.per_row(rng.gamma(2, 1 / 2, len(pieces))) for _ in range(MEMBERS)])
+    resamples = np.array([pieces.per_row(rng.gamma(6, 1 / 6, len(pieces))) for _ in range(MEMBERS)])
     resamples = (resamples * episodes.row_weights * (checking == 0)).astype(np.float32)
     states, members = np.zeros((episodes.rows, _UNITS), np.float32), np.arange(_WINDOWS) * MEMBERS // _WINDOWS
     prior = np.float32(_PRIOR / episodes.rows)
 
-    def run(firsts: Ints, counts: Floats, named: np.ndarray, rate: float) -> tuple[Any, Any, float]:
+    def run(state: _Training, firsts: Ints, counts: Floats, named: np.ndarray, rate: float) -> tuple[_Training, float]:
         window = (firsts + np.arange(_WINDOW)[:, None]) % episodes.rows
         batch = {name: values[window] for name, values in rows.items()}
         batch |= {"counts": counts[members, window], "named": named.astype(np.float32), "state": states[firsts - 1]}
-        updated, kept, loss, units = _update(weights, moments, batch, prior, np.float32(rate), sizes)
-        states[window] = units
-        return updated, kept, float(loss)
+        state, loss, states[window] = _update(state, batch, prior, np.float32(rate), sizes)
+        return state, float(loss)
 
     checked = np.resize(np.flatnonzero(checking)[::_WINDOW], (_CHECKED_BATCHES, _WINDOWS))
     checks = np.tile(checking, (MEMBERS, 1)).astype(np.float32)
     updates = int(_UPDATES * effort) // _CHECKS * _CHECKS
-    moments, best, least, usable = _OPTIMISER.init(weights), weights, np.inf, np.flatnonzero(checking == 0)
+    state = _Training(weights, weights, _OPTIMISER.init(weights))
+    best, least, usable = weights, np.inf, np.flatnonzero(checking == 0)
     for update in range(1, updates + 1):
         rate = _RATE * min(update / 20, 1, 0.02 + 1.5 * (1 - update / updates))
         named = personal & (rng.random(_WINDOWS) > _UNNAMED)
-        weights, moments, _ = run(rng.choice(usable, _WINDOWS), resamples, named, rate)
+        state = run(state, rng.choice(usable, _WINDOWS), resamples, named, rate)[0]
         if not update % (updates // _CHECKS):
-            loss = (
-                sum(run(firsts, checks, np.full(_WINDOWS, personal), 0)[2] for firsts in checked)
-                if checking.any()
-                else -update
-            )
+            averaged, named = state._replace(weights=state.average), np.full(_WINDOWS, personal)
+            loss = sum(run(averaged, firsts, checks, named, 0)[1] for firsts in checked) if checking.any() else -update
             if loss < least:
-                best, least = weights, loss
+                best, least = state.average, loss
     return {name: np.array(values) for name, values in best.items()}
 
 
@@ -250,11 +255,12 @@ def _loss(weights: Weights, batch: dict[str, Any], prior: Any, sizes: tuple[int,
     return loss + prior * jnp.square(weights["vectors"]).sum(), (loss, units)
 
 
-_OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(0.05))
+_OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(0.15))
 
 
 @partial(compiled, static_argnames="sizes")
-def _update(weights: Weights, moments: Any, batch: Any, prior: Any, rate: Any, sizes: tuple[int, ...]) -> Any:
-    gradients, (loss, units) = jax.grad(_loss, has_aux=True)(weights, batch, prior, sizes)
-    steps, moments = _OPTIMISER.update(gradients, moments, weights)
-    return jax.tree.map(lambda own, step: own - rate * step, weights, steps), moments, loss, units
+def _update(state: _Training, batch: Any, prior: Any, rate: Any, sizes: tuple[int, ...]) -> Any:
+    gradients, (loss, units) = jax.grad(_loss, has_aux=True)(state.weights, batch, prior, sizes)
+    steps, moments = _OPTIMISER.update(gradients, state.moments, state.weights)
+    weights = jax.tree.map(lambda own, step: own - rate * step, state.weights, steps)
+    return _Training(weights, optax.incremental_update(weights, state.average, 1 / _AVERAGED), moments), loss, units
