@@ -7,8 +7,8 @@ import numpy as np
 
 from kinrl import InputError
 from kinrl.api.fitted import Fitted
-from kinrl.features.choosing import history_of, spelled_numbers
-from kinrl.features.history import MISSING, History, HistoryFeature, inputs_of
+from kinrl.features.choosing import history_of, spelled_numbers, with_recall
+from kinrl.features.history import MISSING, NUMBER, History, HistoryFeature, inputs_of
 from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.roles import Roles
 from kinrl.pipeline.results import Facts, Result
@@ -114,7 +114,10 @@ class Maker:
             HistoryFeature("is missing", place, MISSING, numbers=spelled_numbers(self.codebook.columns[place]))
             for place in numeric
         ]
-        history = History((*lacking, *found.features), found.columns)
+        numbers = [replace(each, code=NUMBER) for each in lacking]
+        gaps = [replace(numbers[0], name="a gap", less=other) for other in numbers[1:]]
+        history = History((*lacking, *gaps, *found.features), found.columns)
+        history = with_recall(history, self.episodes, self.codebook) if memory and self.steps > 1 else history
         inputs = inputs_of(self.episodes, self.rng.normal(size=(self.episodes.rows, traits)))
         self.features = history.values(self.episodes.offsets, inputs)
         return history
@@ -247,7 +250,7 @@ MEMORYLESS = {
     "capped tree": (Maker(steps=1, roles=RESTRICTED), lambda m: m.fit(swapped(m.small_tree(), CAP))),
     "one-step boosted": (Maker(steps=1), lambda m: m.fit(m.scoring(m.history(), m.boosted(40)))),
     "restricted scores": (Maker(steps=1, roles=RESTRICTED), lambda m: m.fit(swapped(m.full(), CAP), explore=0.1)),
-    "one-step doses": (Maker(_DOSES, steps=1), lambda m: m.fit(m.full())),
+    "one-step doses": (Maker(_DOSES, steps=1, seed=1), lambda m: m.fit(m.full())),
     "one-step traits": (Maker(steps=1), lambda m: m.personal(discount=0.0)),
     "one-step tree on traits": (Maker(steps=1), lambda m: m.personal(distilled=True, discount=0.0)),
 }

@@ -67,6 +67,11 @@ class Interval:
             return self
         return Interval(self.estimate, float(self.low - below), float(self.high + above))
 
+    def including(self, value: float) -> "Interval":
+        if self.low is None or self.high is None:
+            return self
+        return Interval(self.estimate, min(self.low, value), max(self.high, value))
+
     def __add__(self, shift: float) -> "Interval":
         return Interval(*(None if each is None else float(each + shift) for each in astuple(self)))  # type: ignore[arg-type]
 

@@ -32,6 +32,9 @@ def in_a_batch(history, offsets, inputs):
         ({"summary": "mean", "rate": 0.75}, [0, 2, 2, 5, 2, 4]),
         ({"summary": "mean", "restart": 1}, [0, 2, 2, 6, 3.5, 4]),
         ({"code": MISSING}, [1, 0, 1, 0, 0, 0]),
+        ({"code": MISSING, "summary": "earlier", "lag": 1}, [0, 1, 0, 1, 0, 0]),
+        ({"code": 2, "summary": "earlier", "lag": 3}, [0, 0, 0, 0, 1, 0]),
+        ({"less": HistoryFeature("the step", 2), "fill": 9.0}, [9, 1, 1, 3, -3, 4]),
         ({"code": 2, "summary": "since", "fill": 10.0}, [11, 1, 2, 3, 4, 11]),
     ],
     ids=str,
@@ -65,7 +68,9 @@ def test_a_batch_equals_one_step_at_a_time(seed):
         HistoryFeature("x", place, code, summary, rate, restart, rng.normal(), spelled)
         for (place, code, spelled), summary, rate, restart in choices
     )
-    history = History(tuple(features), columns=2)
+    others = [HistoryFeature("x", 1, 2, "earlier", lag=lag) for lag in (1, 2, 8)]
+    others += [HistoryFeature("x", 0, less=HistoryFeature("y", 1, numbers=signals[3][2]))]
+    history = History((*features, *others), columns=2)
     values = history.values(offsets, inputs)
     assert np.isfinite(values).all()
     np.testing.assert_allclose(values, by_steps(history, offsets, inputs), atol=1e-12)

@@ -10,6 +10,7 @@ from kinrl.caching import lazy
 from kinrl.evaluation.estimators import ESTIMATORS
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.protocol import Basis, Estimator
+from kinrl.evaluation.estimators.simulated import Simulated
 from kinrl.evaluation.folds import Question
 from kinrl.evaluation.inference import (
     LEARNT_TAIL,
@@ -92,12 +93,17 @@ class Assessment:
         )
         if simulated:
             gain = reconciled(gain, simulated)
+            # The regressions' errors leave out what their form misses, and the simulator's form is another.
+            gain = gain.including(simulated.estimate)
             gain = gain.widened(_EXTRAPOLATED * max(each.replay.novelty for each in both) * abs(gain.estimate))
         if simulated or (steady and not against):
             policy = gain.moved_to(logger.estimate + gain.estimate)
         policy, logger, gain = self._possible(policy, logger, gain)
         bias, decision_bias = self._attrition(chosen, against)
         reach = bias[0] + self.shortfall(chosen), bias[1]
+        if simulated and self.delivered:
+            # Held-out rows understate the delivered policy, and its own rows flatter it. The interval holds both.
+            reach = reach[0], reach[1] + max(simulated.estimate + self._lead(chosen).estimate - gain.estimate, 0)
         policy, gain = policy.extended(*reach), gain.extended(*reach)
 
         decisions = (
@@ -241,7 +247,10 @@ class Assessment:
     def _lead(self, chosen: Bools) -> Scores:
         """Of the delivered policy over the folds' policies."""
         assert self.delivered is not None
-        first, second = (Marginalized().scores(each) for each in (self.delivered, self.replay))
+        replays = self.delivered, self.replay
+        first, second = map(Simulated().scores, replays)
+        if first is None or second is None:
+            first, second = map(Marginalized().scores, replays)
         assert first is not None and second is not None
         return first.within(chosen) - second.within(chosen)
 
@@ -278,7 +287,7 @@ class Assessment:
         estimate = float(np.clip(value.estimate, extremes.min(), extremes.max()))
         if value.low is None or value.high is None:
             return Interval(estimate)
-        return Interval(estimate, min(value.low, estimate), max(value.high, estimate))
+        return Interval(estimate, value.low, value.high).including(estimate)
 
     def _rounded(self, gain: Interval, steps: float = 1.0) -> Interval:
         """Rounding in float32 must not pass for a gain."""

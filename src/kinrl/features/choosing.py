@@ -2,20 +2,23 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.features.history import MISSING, History, HistoryFeature
+from kinrl.features.history import MISSING, NUMBER, History, HistoryFeature, inputs_of
 from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.episodes import NO_NEWS, Episodes
-from kinrl.logs.labels import number_of
+from kinrl.logs.labels import counted, number_of
 
 _RECENT, _LONG_RUN, _RESTARTED = 0.4, 0.12, 0.25
 """The weight of the latest row in each kind of running mean."""
 MOST_LABELS, _MOST_REMEMBERED_LABELS, _MOST_ACTIONS = 64, 16, 8
 _LABELS_BESIDE_NUMBERS = 100
 _FEW_STEPS = 10
+_GAP_ROWS, _GAP_COLUMNS, _MOST_GAPS, _GAP_EXPLAINS = 2000, 12, 2, 0.2
+_LAGS, _MOST_RECALLED = 8, 16
 
 
 def is_staged(steps: int) -> bool:
@@ -50,6 +53,7 @@ def history_of(
     signals = [*_signals(episodes, codebook, range(count) if columns is None else sorted(columns))]
     features = [*signals, *(replace(each, input=count + 2 + each.input) for each in others)]
     if memory and episodes.lengths.max() > 1:
+        features += _gaps([each for each in signals if each.code == NUMBER][:_GAP_COLUMNS], episodes, count)
         counts = np.bincount(episodes.actions, minlength=episodes.action_count)
         common = [action for action in np.argsort(-counts, kind="stable")[:_MOST_ACTIONS].tolist() if counts[action]]
         # The rarest action is the likeliest to reset the world, as a repair or a treatment does.
@@ -72,6 +76,44 @@ def history_of(
         if is_staged(int(episodes.lengths.max())):
             features.append(HistoryFeature("the step", count + 1))
     return History(tuple(features), count)
+
+
+def with_recall(history: History, episodes: Episodes, codebook: Codebook) -> History:
+    """With what its labels were at each of the last few steps."""
+    flags = [each for each in history.features if each.input < history.columns and each.summary == "latest"]
+    flags = [each for each in _worth_remembering(flags, episodes, codebook) if each.code >= 0][:_MOST_RECALLED]
+    earlier = (
+        replace(each, name=f"{each.name}, {counted(lag, 'step')} ago", summary="earlier", lag=lag)
+        for lag in range(1, _LAGS + 1)
+        for each in flags
+    )
+    return History((*history.features, *earlier), history.columns)
+
+
+def _gaps(numbers: list[HistoryFeature], episodes: Episodes, columns: int) -> list[HistoryFeature]:
+    """Trees cannot subtract. These are the pairs whose distance explains much of the reward that each alone leaves."""
+    if len(numbers) < 2:
+        return []
+    sample = episodes.chopped(_GAP_ROWS // 20).sample(_GAP_ROWS, np.random.default_rng(0))
+    values, known = (
+        History(tuple(numbers), columns).values(sample.offsets, inputs_of(sample)),
+        np.isfinite(sample.rewards),
+    )
+    values, rewards, found = values[known], sample.rewards[known], {}
+    for one, other in (
+        combinations(range(len(numbers)), 2) if len(rewards) > _GAP_ROWS // 10 and np.ptp(rewards) else ()
+    ):
+        terms = np.column_stack([values[:, [one, other]], np.abs(values[:, one] - values[:, other]), rewards])
+        terms = (terms - terms.mean(axis=0)) / (np.ptp(terms, axis=0) + 1e-300)
+        alone = np.column_stack([np.ones(len(terms)), terms[:, :2], terms[:, :2] ** 2])
+        distance, reward = (terms[:, 2:] - alone @ np.linalg.lstsq(alone, terms[:, 2:])[0]).T
+        found[one, other] = (distance @ reward) ** 2 / ((distance @ distance + 1e-9) * (reward @ reward + 1e-9))
+    best = sorted((pair for pair in found if found[pair] > _GAP_EXPLAINS), key=found.__getitem__)[-_MOST_GAPS:]
+    pairs = [(numbers[one], numbers[other]) for one, other in best]
+    return [
+        replace(one, name=f"{one.name} less {other.name}", fill=one.fill - other.fill, less=other)
+        for one, other in pairs
+    ]
 
 
 def number_features(name: str, place: int, values: Floats) -> list[HistoryFeature]:

@@ -6,11 +6,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints
 from kinrl.caching import lazy
 from kinrl.logs.episodes import Episodes
 
-Summary = Literal["latest", "change", "mean", "since"]
+Summary = Literal["latest", "change", "mean", "since", "earlier"]
 
 NUMBER, MISSING = -1, -2
 NEVER = -1
@@ -27,6 +27,7 @@ class HistoryFeature:
     | change | that less the one before it, or 0 |
     | mean | the mean so far, until `rate` weighs more than 1 / count, and an exponential moving average from then |
     | since | 1 where the signal is 1, and one more at each later step |
+    | earlier | whether the signal was 1 just `lag` steps ago |
     """
 
     name: str
@@ -40,13 +41,20 @@ class HistoryFeature:
     """The value until the signal has been seen."""
     numbers: tuple[float | None, ...] = ()
     """For labels or actions that spell numbers: the number of each code."""
+    lag: int = 0
+    less: "HistoryFeature | None" = None
+    """Another number to take off the input, as a set point is off a measurement."""
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return (self.input, self.less.input) if self.less else (self.input,)
 
 
 @dataclass(frozen=True, eq=False)
 class History:
     """Inputs are the observation's readings, the last action, the step, and then whatever else the owner supplies.
 
-    Memory is `[episodes, 2, features]`: each feature's value, and the last signal or the count that it needs.
+    Memory is `[episodes, 2, features]`: each feature's value, and the last signal, count or bits that it needs.
     """
 
     features: tuple[HistoryFeature, ...]
@@ -74,17 +82,25 @@ class History:
 
     def advance(self, memory: Floats, inputs: Floats) -> Floats:
         """Take in one row of `[episodes, inputs]`."""
-        places, codes, summaries, rates, restarts, _ = self._table
+        places, codes, _, rates, restarts, _ = self._table
         read, values, held = self._decoded(inputs)[:, places], memory[:, 0], memory[:, 1]
         signals = np.where(codes == NUMBER, read, np.where(codes == MISSING, np.isnan(read), read == codes))
         seen = ~np.isnan(signals)
-        counts = np.where(inputs[:, [self.columns]] == restarts, 0, held) + seen
         latest = np.where(seen, signals, values)
-        change = np.where(seen & ~np.isnan(held), signals - held, 0)
-        mean = values + np.maximum(rates, 1 / np.fmax(counts, 1)) * (latest - values)
-        since = np.where(signals == 1, 1, values + 1)
-        held = np.choose(summaries, [held, np.where(seen, signals, held), counts, held])
-        return np.stack([np.choose(summaries, [latest, change, mean, since]), held], axis=1)
+        memory = np.stack([latest, held], axis=1)
+        for summary, own in self._by_summary.items():
+            if summary == "change":
+                found = np.where(seen & ~np.isnan(held), signals - held, 0), np.where(seen, signals, held)
+            elif summary == "mean":
+                counts = np.where(inputs[:, [self.columns]] == restarts, 0, held) + seen
+                found = values + np.maximum(rates, 1 / np.fmax(counts, 1)) * (latest - values), counts
+            elif summary == "since":
+                found = np.where(signals == 1, 1, values + 1), held
+            else:
+                found = held >= rates, 2 * (held - rates * (held >= rates)) + (signals == 1)
+            np.copyto(memory[:, 0], found[0], where=own)
+            np.copyto(memory[:, 1], found[1], where=own)
+        return memory
 
     def values(self, offsets: Ints, inputs: Floats) -> Floats:
         """`[rows, features]`, from the `[rows, inputs]` of whole episodes."""
@@ -97,29 +113,37 @@ class History:
         return values
 
     def _decoded(self, inputs: Floats) -> Floats:
-        """The numbers that codes spell, and then the inputs."""
-        spelled = [
-            numbers.take(inputs[:, place].astype(int).clip(-1, len(numbers) - 1))
-            for place, numbers in self._spelled.items()
-        ]
-        return np.column_stack([*spelled, inputs]) if spelled else inputs
+        """The numbers that must be worked out, and then the inputs."""
+
+        def number(feature: HistoryFeature) -> Floats:
+            own = inputs[:, feature.input]
+            if feature.numbers:
+                # One spare slot at the end catches every code past the largest, and `NO_ACTION`.
+                own = np.array([*feature.numbers, None], float).take(own.astype(int).clip(-1, len(feature.numbers)))
+            return own - number(feature.less) if feature.less else own
+
+        return np.column_stack([*map(number, self._derived.values()), inputs]) if self._derived else inputs
 
     @lazy
-    def _spelled(self) -> dict[int, Floats]:
-        # One spare slot at the end catches every code past the largest, and `NO_ACTION`.
-        return {each.input: np.array([*each.numbers, None], float) for each in self.features if each.numbers}
+    def _derived(self) -> dict[tuple[int, ...], HistoryFeature]:
+        return {each.inputs: each for each in self.features if each.numbers or each.less}
+
+    @lazy
+    def _by_summary(self) -> dict[str, Bools]:
+        summaries = np.array([each.summary for each in self.features])
+        return {summary: summaries == summary for summary in {*summaries.tolist()} - {"latest"}}
 
     @lazy
     def _table(self) -> tuple[Ints, Ints, Ints, Floats, Ints, Floats]:
+        """The rate of an `earlier` feature is the bit that holds its signal."""
         features, summaries = self.features, get_args(Summary)
-        spelled = {place: index for index, place in enumerate(self._spelled)}
+        derived = {inputs: place for place, inputs in enumerate(self._derived)}
+        places = [derived[each.inputs] if each.numbers or each.less else len(derived) + each.input for each in features]
         return (
-            np.array(
-                [spelled[each.input] if each.numbers else len(spelled) + each.input for each in features], np.int64
-            ),
+            np.array(places, np.int64),
             np.array([each.code for each in features], np.int64),
             np.array([summaries.index(each.summary) for each in features], np.int64),
-            np.array([each.rate for each in features], float),
+            np.array([2 ** (each.lag - 1) if each.lag else each.rate for each in features], float),
             np.array([each.restart for each in features], np.int64),
             np.array([each.fill for each in features], float),
         )

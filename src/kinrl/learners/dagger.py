@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.features.choosing import history_of
+from kinrl.features.choosing import history_of, with_recall
 from kinrl.features.history import HistoryFeature
 from kinrl.learners.distilling import Distiller
 from kinrl.logs.log import Log
@@ -16,7 +16,7 @@ from kinrl.simulator.playing import played
 from kinrl.simulator.world import Simulator, Starts
 
 _ROUNDS, _ROWS, _RUNS, _LONGEST = 5, 3000, 160, 100
-_MOST_REGRET = 5.0
+_MOST_REGRET = 2.0
 """The teacher's scores are logits, which say little of how bad an action is once it is unlikely."""
 
 
@@ -33,8 +33,9 @@ def tree_in(
     teacher, episodes = core_of(policies.pool.policy), log.episodes
     assert isinstance(teacher, ScoringPolicy) and policies.traits
     traits = [HistoryFeature(each.name, place) for place, each in enumerate(policies.traits.traits)]
-    columns = {each.input for each in teacher.history.features if each.input < teacher.history.columns}
-    history = history_of(episodes.sample(20_000, rng), log.codebook, traits, columns=columns)
+    columns = {place for each in teacher.history.features for place in each.inputs if place < teacher.history.columns}
+    sample = episodes.sample(20_000, rng)
+    history = with_recall(history_of(sample, log.codebook, traits, columns=columns), sample, log.codebook)
     pupil = replace(teacher, history=history, habits=None, prices=None, recurrence=None, is_tree=True)
     starts, seed, discounts = Starts.of(episodes, _RUNS, rng), rng.integers(2**32), discounts[:_LONGEST]
     features, regrets = [], []

@@ -97,10 +97,10 @@ def with_relevance(policies: TaskPolicies, log: Log, rng: np.random.Generator) -
 
     names = [*(column.name for column in log.codebook.columns), "past actions", "the step"]
     names += [trait.column or trait.name for trait in policies.traits.traits] if policies.traits else []
-    sources = np.array([names[each.input] for each in policy.history.features])
+    sources = [[names[place] for place in each.inputs] for each in policy.history.features]
     usual, shuffled, changed = chosen(features), rng.permutation(features), {}
-    for name in dict.fromkeys(sources.tolist()):
-        changed[name] = float((chosen(np.where(sources == name, shuffled, features)) != usual).mean())
+    for name in dict.fromkeys(name for own in sources for name in own):
+        changed[name] = float((chosen(np.where([name in own for own in sources], shuffled, features)) != usual).mean())
     relevance = tuple(
         sorted(((name, share) for name, share in changed.items() if share >= _NOTICEABLE), key=lambda each: -each[1])
     )

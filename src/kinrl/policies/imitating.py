@@ -52,7 +52,7 @@ def nearest_controller(
 def columns_read(policy: FittedPolicy, columns: int) -> list[int]:
     core = core_of(policy)
     if isinstance(core, ScoringPolicy):
-        return sorted({feature.input for feature in core.history.features if feature.input < columns})
+        return sorted({place for feature in core.history.features for place in feature.inputs if place < columns})
     alphabet = getattr(core, "alphabet", None)
     return [] if alphabet is not None and len(alphabet) == 1 else [*range(columns)]
 
@@ -171,7 +171,8 @@ class _Teacher:
             held = len(history) + place
             # A label that spells a number keeps the last one while it is missing.
             kept = [place] if feature.numbers or feature.input == history.columns + 1 else []
-            places += {"latest": kept, "change": [held], "mean": [place, held], "since": [place]}[feature.summary]
+            carried = {"latest": kept, "change": [held], "mean": [place, held], "since": [place], "earlier": [held]}
+            places += carried[feature.summary]
         return np.array(places, int)
 
     def _coordinates(self) -> tuple[Ints, Floats]:

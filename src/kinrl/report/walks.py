@@ -66,7 +66,7 @@ def _defaults(tree: ScoringPolicy, words: FeatureWords) -> str:
     read = [tree.history.features[place] for place in np.unique(tree.tree.splits)]
     columns = [each for each in read if each.input < words.last_action]
     fills = {
-        words.terms.quote(words.codebook.columns[each.input].name): number(each.fill)
+        words.terms.quote(each.name if each.less else words.codebook.columns[each.input].name): number(each.fill)
         for each in columns
         if each.code == NUMBER and each.summary != "change"
     }

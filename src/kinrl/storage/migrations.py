@@ -26,6 +26,7 @@ _ADDED: dict[int, dict[str, Fields]] = {
         "Codebook": {"levers": [], "combinations": [], "limits": []},
         "Facts": {"shares": None},
         "Findings": {"guards": []},
+        "HistoryFeature": {"lag": 0, "less": None},
         "Result": {"succession": None, "simulator": None, "aliases": [], "charges_costs": True},
         "ScoringPolicy": {"recurrence": None},
         "Settings": {"capacity": {"dict": {}}, "discount_per": None},

@@ -64,7 +64,7 @@ _SCORING = (
     ),
     Record("Recurrence", Recurrence, "inputs entry loop feed decay"),
     Record("History", History, "features columns"),
-    Record("HistoryFeature", HistoryFeature, "name input code summary rate restart fill numbers"),
+    Record("HistoryFeature", HistoryFeature, "name input code summary rate restart fill numbers lag less"),
     Record("Forest", Forest, "roots splits thresholds children values"),
     Record("Smooth", Smooth, "basis weights"),
     Record("Basis", Basis, "features lows highs centres scales directions offsets"),

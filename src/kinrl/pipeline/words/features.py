@@ -3,6 +3,7 @@
 import numpy as np
 
 from kinrl.features.history import MISSING, NEVER, NUMBER, HistoryFeature
+from kinrl.logs.labels import counted
 from kinrl.pipeline.results import Result
 from kinrl.pipeline.words.numbers import number, percent
 from kinrl.pipeline.words.vocabulary import Vocabulary
@@ -97,7 +98,7 @@ class FeatureWords:
     def _flag(self, feature: HistoryFeature) -> tuple[str, str, str] | None:
         """For a feature that is 0 or 1: the subject, verb and label of what 1 means."""
         quote = self.terms.quote
-        if feature.summary != "latest" or feature.input == self.last_action + 1:
+        if feature.summary not in ("latest", "earlier") or feature.input == self.last_action + 1:
             return None
         if (place := self.trait_place(feature)) is not None:
             trait = self.traits.traits[place] if self.traits else None
@@ -111,4 +112,5 @@ class FeatureWords:
         if feature.code == NUMBER:
             return None
         label = None if feature.code == MISSING else column.labels[feature.code - 1]
-        return quote(column.name), "is", "missing" if label is None else quote(label)
+        subject = quote(column.name) + f" {counted(feature.lag, 'step')} ago" * bool(feature.lag)
+        return subject, "was" if feature.lag else "is", "missing" if label is None else quote(label)

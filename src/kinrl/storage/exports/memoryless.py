@@ -30,7 +30,7 @@ def _what_it_remembers(policy: FittedPolicy, result: Result) -> str | None:
         return "the actions open to it depend on the stage"
     if isinstance(policy, ScoringPolicy):
         past = {*derived, policy.history.columns, policy.history.columns + 1}
-        names = [each.name for each in policy.history.features if each.summary != "latest" or each.input in past]
+        names = [each.name for each in policy.history.features if each.summary != "latest" or past & {*each.inputs}]
         return f"it reads {listing(names, 3)}" if names else None
     if not isinstance(policy, DeterministicController | Controller):
         return "it tracks a hidden state"

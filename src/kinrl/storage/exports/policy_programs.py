@@ -164,12 +164,21 @@ class Compiler:
     def _summaries(self, history: History, inputs: Vector) -> Vector:
         """As `History.advance`, for all the features of one summary at a time."""
         parts, order = [], list[int]()
-        for summary in dict.fromkeys(feature.summary for feature in history.features):
-            places = [place for place, feature in enumerate(history.features) if feature.summary == summary]
+        kinds = [(feature.summary, bool(feature.less)) for feature in history.features]
+        for summary, gaps in dict.fromkeys(kinds):
+            places = [place for place, kind in enumerate(kinds) if kind == (summary, gaps)]
             own, slot = [history.features[place] for place in places], self.memory.slot(len(places))
             signals, before = signals_of(own, inputs), where(STARTING, [feature.fill for feature in own], slot)
             value, seen = each("filled", signals, before), 1 - each("missing", signals)
-            if summary == "since":
+            if gaps:
+                others = signals_of([feature.less for feature in own if feature.less], inputs)
+                seen *= 1 - each("missing", others)
+                value = where(seen, each("filled", signals, 0) - each("filled", others, 0), before)
+            if summary == "earlier":
+                bits, top = where(STARTING, 0, slot), [2 ** (feature.lag - 1) for feature in own]
+                shown = 1 - each("greater", top, bits)
+                value = (bits - shown * top) * 2 + each("equal", signals, 1)
+            elif summary == "since":
                 value = where(each("equal", signals, 1), 1, before + 1)
             elif summary != "latest":
                 counts, restarts = self.memory.slot(len(own)), [feature.restart for feature in own]
@@ -179,7 +188,9 @@ class Compiler:
                 share = each("divide", 1, each("maximum", earlier + seen, 1))
                 value = before + each("maximum", [feature.rate for feature in own], share) * (value - before)
             self.memory.decided[slot] = value
-            parts.append(where(earlier, value - before, 0) if summary == "change" else value)
+            parts.append(
+                where(earlier, value - before, 0) if summary == "change" else shown if summary == "earlier" else value
+            )
             order += places
         return join(*parts)[np.argsort(order)]
 
