@@ -101,10 +101,6 @@ class Settings:
         """Planning without an end needs a discount below 1."""
         return min(self.discount, 0.99)
 
-    @property
-    def is_valued(self) -> bool:
-        return self.folds != 0 or bool(self.holdout)
-
     def fold_count(self, *, simulated: bool) -> int:
         """With two folds, the simulator that teaches one's policy can judge the other's."""
         return self.folds or (2 if simulated else 3)

@@ -39,7 +39,10 @@ def run(
     if isinstance(baseline, ByRow) and order is not None:
         baseline = replace(baseline, probabilities=baseline.probabilities[order])
     question = question_of(log, settings, preparing)
-    shape, taught = LogShape.of(for_learners(question.log)), learning_settings(log, question, settings)
+    shape = LogShape.of(for_learners(question.log))
+    if settings.folds is None:
+        settings = replace(settings, folds=settings.fold_count(simulated=shape.simulated))
+    taught = learning_settings(log, question, settings)
     learners = [*(learners_for(shape, settings) if built_in else []), *own]
     course = Course(learners, taught, shape, caps_of(log, settings), earlier, meter.learnt)
 
@@ -48,10 +51,10 @@ def run(
             course, question, held_back(question.log.episodes, settings.holdout, learning), learning
         )
     else:
-        outcome, judges = course.cross_fitted(question, learning, valued=settings.is_valued)
+        outcome, judges = course.cross_fitted(question, learning, valued=bool(settings.folds))
 
     evaluation = None
-    if settings.is_valued:
+    if settings.folds or settings.holdout:
         meter.valuing()
         evaluation = assess(judges, outcome, settings, shape, baseline, meter.valued)
         evaluation = replace(evaluation, guards=guard_tests(log, judges, outcome, settings, shape, valuing))
