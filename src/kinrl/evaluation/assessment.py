@@ -240,9 +240,12 @@ class Assessment:
         return skew_of(units.per_episode(units.rewards) / units.lengths)
 
     def shortfall(self, chosen: Bools) -> float:
-        """How much less the delivered policy earns than the folds' policies. Its own rows flatter it, so that is
-        real."""
-        return 0.0 if self.delivered is None else max(-self._lead(chosen).estimate, 0)
+        """How much less the delivered policy earns than the folds' policies, beyond one standard error. Its own rows
+        flatter it, so that is real."""
+        if self.delivered is None:
+            return 0.0
+        lead = self._lead(chosen)
+        return max(-lead.estimate - inference_for(self.question, chosen, self.question.owners).error([lead]), 0)
 
     def _lead(self, chosen: Bools) -> Scores:
         """Of the delivered policy over the folds' policies."""

@@ -74,7 +74,9 @@ class Simulated:
         )
         partition = Partition.certain(_groups(simulator.traits[rows.tasks, -VECTOR:]))
         policies = TaskPolicies(rows.tasks, partition, (choice,) * partition.count, choice, None, traits)
-        yield Candidate(NAME, policies, selection.SIMULATED, simulator)
+        yield Candidate(
+            NAME, policies, selection.STEERING if training.shape.steered else selection.SIMULATED, simulator
+        )
 
 
 def simulator_of(rows: FeatureRows, *, personal: bool = True) -> Simulator:

@@ -76,10 +76,8 @@ class FittedQ:
             and not rows.log.roles.guard
             and has_favourites(rows.habits, rows.features)
         ):
-            # A simulator's policy is trained to stay near the log, so it has the logger's prior already.
-            preferred = selection.SIMULATED + 0.5 if shape.simulated else selection.LOGGER
             # Its scores are shares, and say nothing of rewards.
-            yield _shared(training, rows.policy([rows.habits], unit=0.0), CLONED, preferred)
+            yield _shared(training, rows.policy([rows.habits], unit=0.0), CLONED, selection.LOGGER)
 
 
 def _blended(smooth: Solved, boosted: Solved, bellman: Bellman) -> Solved:
