@@ -26,7 +26,7 @@ from kinrl.evaluation.inference import (
 from kinrl.evaluation.overlap import LEAST_SUPPORT, Overlap
 from kinrl.evaluation.replay import Replay
 from kinrl.evaluation.value import Value, robustness_value
-from kinrl.evaluation.weights import are_degenerate, discounted, effective_sample_size
+from kinrl.evaluation.weights import are_degenerate, discounted, effective_sample_size, lack_mass
 from kinrl.intervals import LEAST_CLUSTERS, Interval
 from kinrl.logs.checks.misfit import Misfit, propensity_misfit
 
@@ -68,9 +68,8 @@ class Assessment:
         cases = question.log.episodes.episode_weights[episodes]
         weights = [each.replay.weighted.final_weights[episodes] * cases / cases.mean() for each in both]
         degenerate, few = any(map(are_degenerate, weights)), len(episodes) < LEAST_CLUSTERS
-        basis: Literal["weights", "model"] = (
-            "model" if degenerate and rows >= _LEAST_MODEL_ROWS and len(question.recorded) > 1 else "weights"
-        )
+        modelled = (degenerate or any(map(lack_mass, weights))) and rows >= _LEAST_MODEL_ROWS
+        basis: Literal["weights", "model"] = "model" if modelled and len(question.recorded) > 1 else "weights"
         by_episode = replace(inference_for(question, chosen, question.owners), anytime=self.anytime)
         by_block = replace(inference_for(question, chosen, np.arange(len(chosen))), anytime=self.anytime)
         inference, steady = (by_block, True) if few and basis == "model" else (by_episode, False)

@@ -9,7 +9,7 @@ from kinrl.arrays import Floats, sums_by
 from kinrl.caching import lazy
 from kinrl.logs.episodes import Episodes
 
-_LEAST_EFFECTIVE = 30
+_LEAST_EFFECTIVE, _LEAST_MASS = 30, 0.9
 _MOST_LOG_WEIGHT = 100.0
 
 
@@ -107,3 +107,9 @@ def are_degenerate(weights: Floats) -> bool:
     """Whether too few episodes count for an interval, or the weights do not average about 1, as they must."""
     enough = effective_sample_size(weights) >= min(_LEAST_EFFECTIVE, 0.9 * len(weights))
     return not (enough and 0.5 <= weights.mean() <= 2)
+
+
+def lack_mass(weights: Floats) -> bool:
+    """Whether they clearly average under 1. The rest then lies on runs that no logged episode made, where a doubly
+    robust estimate is the critic's word alone, and its standard error does not show that."""
+    return bool(weights.mean() + 2 * weights.std() / np.sqrt(len(weights)) < _LEAST_MASS)

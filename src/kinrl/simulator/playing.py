@@ -40,29 +40,41 @@ def played(
     """None stands for the logger. Policies that are given the same `rng` meet the same luck."""
     runs, count, rows = Runs(simulator, starts, rng), len(starts.tasks), []
     player = policies and _Player(policies, starts.tasks)
-    alive, decay = np.ones(count, bool), np.ones(count)
+    owners, alive, decay = np.arange(count), np.ones(count, bool), np.ones(count)
     for _ in range(steps):
         readings, available, allowed = runs.readings, runs.available, open_actions(runs, codebook)
         codes = codes_of(readings, codebook)
         chances = player.chances(readings, codes, allowed) if player else _habits(runs, allowed)
         actions = np.where(available, draw(chances, rng), simulator.default_action)
-        propensities = np.where(available, chances[np.arange(count), actions], 1)
+        propensities = np.where(available, chances[np.arange(len(actions)), actions], 1)
         outcome = runs.step(actions)
         opened = np.ones(chances.shape, bool) if allowed is None else allowed
-        rows.append((alive, readings, codes, actions, propensities, available, opened, decay, *outcome))
+        rows.append(
+            [
+                each[alive]
+                for each in (owners, readings, codes, actions, propensities, available, opened, decay, *outcome)
+            ]
+        )
         if player:
             player.moves = np.where(available, actions, simulator.action_count)
         alive, decay = alive & ~outcome.ended, decay * outcome.onward
         if not alive.any():
             break
-    kept, *others = (np.stack(each, axis=1) for each in zip(*rows, strict=True))
+        # Dropping the runs that have ended changes the others' luck, so it waits until it halves the work.
+        if alive.mean() < 0.5:
+            runs.keep(alive)
+            if player:
+                player.keep(alive)
+            owners, decay, alive = owners[alive], decay[alive], alive[alive]
+    whose, *others = map(np.concatenate, zip(*rows, strict=True))
+    order = np.argsort(whose, kind="stable")
     readings, codes, actions, propensities, available, opened, decay, expected, drawn, *_, cautious, novelty = (
-        each[kept] for each in others
+        each[order] for each in others
     )
     episodes = Episodes(
-        offsets_of(kept.sum(axis=1)),
+        offsets_of(np.bincount(whose)),
         starts.tasks.astype(np.int32),
-        ~alive,
+        np.isin(np.arange(count), owners[alive], invert=True),
         codes,
         actions.astype(np.int16),
         drawn,
@@ -99,21 +111,25 @@ def _habits(runs: Runs, allowed: Bools | None) -> Floats:
 
 class _Player:
     def __init__(self, policies: TaskPolicies, tasks: Ints) -> None:
-        groups, users = policies.groups_of(tasks), dict[FittedPolicy, Bools]()
+        groups, self.tasks, self.users = policies.groups_of(tasks), tasks, dict[FittedPolicy, Bools]()
         for group in np.unique(groups):
             policy = policies.choice(group).policy
-            users[policy] = users.get(policy, False) | (groups == group)
-        self.parts = [(policy.for_tasks(tasks[rows]), rows) for policy, rows in users.items()]
-        self.memories: dict[int, np.ndarray] = {}
-        self.moves: Ints | None = None
+            self.users[policy] = self.users.get(policy, False) | (groups == group)
+        self.memories: dict[FittedPolicy, np.ndarray] = {}
+        self.moves = np.zeros(len(tasks), int)
+
+    def keep(self, runs: Bools) -> None:
+        self.memories = {policy: self.memories[policy][runs[rows]] for policy, rows in self.users.items()}
+        self.users = {policy: rows[runs] for policy, rows in self.users.items() if rows[runs].any()}
+        self.tasks, self.moves = self.tasks[runs], self.moves[runs]
 
     def chances(self, readings: Floats, codes: Ints, allowed: Bools | None) -> Floats:
         found = []
-        for place, (policy, rows) in enumerate(self.parts):
-            seen = (readings if policy.reads_numbers else codes)[rows]
-            first = self.moves is None
-            memory = policy.begin(seen) if first else policy.advance(self.memories[place], self.moves[rows], seen)  # type: ignore[index]
-            self.memories[place] = memory
-            found.append(policy.chances(memory, None if allowed is None else allowed[rows]))
-        order = np.concatenate([np.flatnonzero(rows) for _, rows in self.parts])
+        for policy, rows in self.users.items():
+            own, seen = policy.for_tasks(self.tasks[rows]), (readings if policy.reads_numbers else codes)[rows]
+            memory = self.memories.get(policy)
+            memory = own.begin(seen) if memory is None else own.advance(memory, self.moves[rows], seen)
+            self.memories[policy] = memory
+            found.append(own.chances(memory, None if allowed is None else allowed[rows]))
+        order = np.concatenate([np.flatnonzero(rows) for rows in self.users.values()])
         return np.concatenate(found)[np.argsort(order)]

@@ -126,6 +126,12 @@ class Runs:
         self._take_in(actions)
         return outcome
 
+    def keep(self, runs: Bools) -> None:
+        """Go on with these alone."""
+        for name, values in vars(self).items():
+            if isinstance(values, np.ndarray):
+                setattr(self, name, values[runs])
+
     def _take_in(self, actions: Ints) -> None:
         simulator, count = self.simulator, len(actions)
         traits = simulator.traits[np.minimum(self.tasks, len(simulator.traits) - 1)]
