@@ -66,6 +66,16 @@ def families(seeds):
                 show(f"{episodes} episodes, pairs right", [*map(pairs_right, fits)])
 
 
+def other_families(seeds):
+    for size in ({"rows": 3, "columns": 4, "walls": 2}, {"rows": 4, "columns": 5, "walls": 5}):
+        leads = []
+        for seed in seeds:
+            layouts = [worlds.random_maze(1000 + 3 * seed + family, **size) for family in range(3)]
+            tasks = {str(task): layouts[task % 3] for task in range(10)}
+            leads.append(earned(tasks, fit(tasks, 12, seed)) - earned(tasks, fit(tasks, 12, seed, sharing="none")))
+        show(f"random mazes of {size}, auto less none (least {min(leads):.3f})", leads)
+
+
 def pairs(seeds):
     """One merged pair of families costs 27% of the pairs, so this needs many seeds."""
     show("12 episodes, pairs right", [pairs_right(fit(MAZES, 12, seed)) for seed in seeds])
@@ -132,7 +142,7 @@ def many_tasks(seeds):
 
 PARTS = {
     part.__name__: part
-    for part in (many_tasks, families, pairs, random_logger, copies, unrelated, newcomers, exploring)
+    for part in (many_tasks, families, other_families, pairs, random_logger, copies, unrelated, newcomers, exploring)
 }
 
 if __name__ == "__main__":

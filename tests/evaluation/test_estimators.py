@@ -9,7 +9,7 @@ import kinrl
 from kinrl import worlds
 from kinrl.evaluation.excursions import outcomes
 from kinrl.evaluation.inference import Clusters
-from kinrl.evaluation.weights import Weighted, discounts_for, recorded_share
+from kinrl.evaluation.weights import Weighted, are_degenerate, discounts_for, lack_mass, recorded_share
 
 ESTIMATORS = ("importance", "self_normalized", "doubly_robust")
 
@@ -154,3 +154,9 @@ def test_an_unclear_verdict_says_how_much_more_it_would_take():
     value = kinrl.evaluate(frame, "always=walk")
     assert value.verdict == "unclear"
     assert value.more_episodes == pytest.approx(4 * (2.8 * frame["reward"].std() / value.gain.estimate) ** 2, rel=0.08)
+
+
+def test_weights_lack_mass_only_where_they_clearly_average_under_one():
+    matched = np.arange(8000) < 80
+    assert lack_mass(55.0 * matched) and not are_degenerate(55.0 * matched)
+    assert not lack_mass(85.0 * matched) and not lack_mass(np.full(8000, 0.95))

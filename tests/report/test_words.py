@@ -6,6 +6,7 @@ import pytest
 
 import kinrl
 from kinrl.evaluation.effects import Breakdown, Line
+from kinrl.features.history import HistoryFeature
 from kinrl.intervals import Interval
 from kinrl.logs.roles import Roles
 from kinrl.pipeline.words.effects import trend_sentence
@@ -121,3 +122,10 @@ def test_the_strongest_confounder_has_the_partial_r2_of_plain_regressions():
 
     found = strongest_confounder(kinrl.read_log(frame, observation=["a", "b", "c"], independent=True))
     assert found == ("b", share(action), share(reward, action))
+
+
+def test_an_earlier_label_is_told_with_its_delay(awkward):
+    result, (column,) = awkward._result, awkward.codebook.columns
+    words = FeatureWords(result, Vocabulary.of(result, str))
+    tests = words.tests(HistoryFeature("", 0, 1, "earlier", lag=3), 0.5)
+    assert tests == tuple(f"{column.name} 3 steps ago was {word}{column.labels[0]}" for word in ("not ", ""))

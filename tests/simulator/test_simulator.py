@@ -1,5 +1,7 @@
 """The simulator, its learner and its estimator, in a world whose actions take effect late."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,6 +13,8 @@ from players import player_of
 import kinrl
 from kinrl import InputError
 from kinrl.learners import shape
+from kinrl.pipeline import learning
+from kinrl.pipeline.contest import Contest
 
 
 class Tank(World):
@@ -37,8 +41,14 @@ WORLD = Tank()
 
 
 @pytest.fixture(scope="module")
-def fitted():
+def contests():
+    return []
+
+
+@pytest.fixture(scope="module")
+def fitted(contests):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(learning, "Contest", lambda *given: contests.append(Contest(*given)) or contests[-1])
         patch.setattr(shape, "LEAST_SIMULATED_ROWS", 3000)
         return kinrl.fit(WORLD.log(6000, 0), WORLD.discount, observation="x0")
 
@@ -54,6 +64,27 @@ def test_auto_plans_for_the_delay_and_its_interval_holds_the_truth(fitted):
     assert fitted.summary["selection"]["winner"] == "simulator" and value.verdict == "better"
     assert truth > 0.5 * WORLD.logger_value() and value.policy.low < truth < value.policy.high
     assert value.others["simulator"].low < truth < value.others["simulator"].high
+
+
+def test_no_policy_is_judged_in_a_simulator_of_the_rows_that_taught_it(contests, fitted):
+    (contest,) = contests
+    assert len(contest.judges) == 2
+    for judge, own, other in zip(contest.judges, contest.lessons, contest.lessons[::-1], strict=True):
+        held = contest.question.log.episodes.rewards[judge.held_out.fold.held_rows]
+        assert judge.held_out.simulator is other.simulator is not own.simulator
+        np.testing.assert_array_equal(other.log.episodes.rewards, held)
+        assert not np.isin(own.log.episodes.rewards, held).any()
+
+
+def test_runs_that_end_are_dropped_and_the_rest_keep_their_order_and_memory(fitted):
+    world, policies = fitted._world(), fitted._result.policies_for(fitted._read_log())
+    bias = world.simulator.weights["out bias"].copy()
+    bias.reshape(2, 3, -1)[..., -1] += 10  # The last outcome is an ending.
+    world = replace(world, simulator=replace(world.simulator, weights=world.simulator.weights | {"out bias": bias}))
+    episodes = world.played(policies, 200, WORLD.steps, 0).episodes
+    assert np.median(episodes.lengths) < episodes.lengths.max() / 2
+    assert episodes.ended[episodes.lengths < WORLD.steps].all()
+    assert (policies.replay(episodes).argmax(axis=1) == episodes.actions).mean() > 0.999
 
 
 def test_a_saved_fit_acts_and_simulates_the_same(fitted, folder):

@@ -44,7 +44,10 @@ class Covariates:
         self.chance = not habits and _chance_varies(episodes)
 
         others: list[HistoryFeature] = []
-        for place, (name, covariate) in enumerate(self._others(log)):
+        listed = [*self._others(log)]
+        rewards = (1 + 2 * len(self.actions)) * (self.sequential and past_rewards)
+        self._withheld = {*range(len(log.controls) + len(log.moderators)), *range(len(listed) - rewards, len(listed))}
+        for place, (name, covariate) in enumerate(listed):
             if covariate.labels is not None:
                 others += label_features(name, place, covariate.values, covariate.labels)
             elif name.startswith(_RECENT_REWARD):
@@ -66,6 +69,12 @@ class Covariates:
         """The features of what a hidden-state model of observations and actions is not told."""
         first = self.history.columns + 2
         return [place for place, each in enumerate(self.history.features) if each.input >= first]
+
+    @property
+    def withheld(self) -> list[int]:
+        """Of those, the features of controls, moderators and past rewards, which a simulator is not told either."""
+        first = self.history.columns + 2
+        return [place for place, each in enumerate(self.history.features) if each.input - first in self._withheld]
 
     def of(self, log: Log) -> Floats:
         """`[rows, features]`. The log that gave the tasks' means gets them without each row's own piece."""

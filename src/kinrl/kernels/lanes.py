@@ -8,10 +8,9 @@ as if flat, and unchecked. A `span`, the number of lanes, must be a constant.
 import operator
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils, extending
-from numba.core.registry import cpu_target
+from llvmlite import binding, ir
+from numba import config, extending, types
+from numba.core import cgutils
 from numba.extending import models, register_model
 
 # Numba supplies the first argument of an intrinsic, which its type hints do not allow for.
@@ -20,7 +19,12 @@ intrinsic: Any = extending.intrinsic(prefer_literal=True)
 WIDTH = 16
 """Rows are padded to a multiple of this, which is one cache line."""
 
-WIDEST = 4 * WIDTH if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else WIDTH
+_FEATURES = getattr(config, "CPU_FEATURES", None)
+WIDEST = (
+    4 * WIDTH
+    if "+avx512f" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
+    else WIDTH
+)
 """The longest span of which four sums fit in this processor's registers, with room to work."""
 
 _FLUSH_BITS = 0x8040  # "Flush to zero" and "denormals are zero" in the MXCSR register.

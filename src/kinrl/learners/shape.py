@@ -12,7 +12,13 @@ from kinrl.logs.log import Log
 from kinrl.logs.roles import Roles
 from kinrl.models.behaviour import is_blind
 from kinrl.models.smooth import MANY_ACTIONS
-from kinrl.models.steering import actions_change_signals, actions_linger, informative_columns, past_sways_effects
+from kinrl.models.steering import (
+    actions_change_signals,
+    actions_linger,
+    informative_columns,
+    logger_sees_more,
+    past_sways_effects,
+)
 from kinrl.sharing.evidence import Transitions
 from kinrl.sharing.views import steers
 
@@ -57,6 +63,8 @@ class LogShape:
     """The places of the columns that tell something."""
     simulated: bool = False
     """There are rows enough for a simulator, and lasting effects or a past that hand-made features may miss."""
+    simulator_judges: bool = False
+    """And the logger heeded nothing that a simulator is not told, so its estimates are not confounded."""
 
     @property
     def looks_ahead(self) -> bool:
@@ -94,7 +102,9 @@ class LogShape:
         # A hidden-state model is the better simulator of labels that actions steer.
         possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
         possible &= bool(shape.numbers or shape.amounts or shape.scored or not steered)
-        return replace(shape, simulated=possible and (shape.looks_ahead or past_sways_effects(episodes, codebook)))
+        wanted = possible and (shape.looks_ahead or past_sways_effects(episodes, codebook))
+        trusted = wanted and (blind or not logger_sees_more(log, simulated=True))
+        return replace(shape, simulated=wanted, simulator_judges=trusted)
 
 
 def _looks_like_amounts(column: Column, roles: Roles) -> bool:

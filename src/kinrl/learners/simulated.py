@@ -74,9 +74,8 @@ class Simulated:
         )
         partition = Partition.certain(_groups(simulator.traits[rows.tasks, -VECTOR:]))
         policies = TaskPolicies(rows.tasks, partition, (choice,) * partition.count, choice, None, traits)
-        yield Candidate(
-            NAME, policies, selection.STEERING if training.shape.steered else selection.SIMULATED, simulator
-        )
+        preferred = training.shape.steered and training.shape.simulator_judges
+        yield Candidate(NAME, policies, selection.STEERING if preferred else selection.SIMULATED, simulator)
 
 
 def simulator_of(rows: FeatureRows, *, personal: bool = True) -> Simulator:

@@ -14,12 +14,14 @@ from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
+from kinrl.models.boosting import Binned, Shape, boosted
 from kinrl.models.ridge import gram
 
 _ROWS, _MOST_SIGNALS = 30_000, 60
 _SIGNIFICANCE = 1e-3
 _DELAYS, _RECALLED = (4, 8, 16, 32), 8
 _REWARD_CLASSES, _ROWS_A_CELL = 4, 5
+_HABITS, _SMALL_CORRELATION = Shape(30, 12, 0.5), 0.1
 
 
 def actions_change_signals(episodes: Episodes, codebook: Codebook) -> bool:
@@ -134,25 +136,34 @@ def _depends(outcomes: Floats, actions: Ints, given: Floats) -> bool:
     return _related(outcomes, actions[:, None] == np.argsort(-np.bincount(actions))[:_MOST_SIGNALS], given)
 
 
-def _related(outcomes: Floats, causes: np.ndarray, given: Floats) -> bool:
-    """Whether any pair has a partial correlation, by a robust score test under Bonferroni's correction."""
+def _related(outcomes: Floats, causes: np.ndarray, given: Floats, least: float = 0.0) -> bool:
+    """Whether any pair has a partial correlation of at `least`, by a robust score test with Bonferroni's correction."""
     given, both = np.column_stack([np.ones(len(given)), given]), np.column_stack([outcomes, causes])
     left = both - given @ np.linalg.lstsq(gram(given), gram(given, both), rcond=1e-10)[0]
     moved, taken = np.split(left * (np.abs(left) > 1e-9), [outcomes.shape[1]], axis=1)
-    scores = np.abs(gram(moved, taken)) / np.sqrt(gram(moved**2, taken**2) + 1e-30)
+    products, spreads = np.abs(gram(moved, taken)), np.outer(*(np.linalg.norm(each, axis=0) for each in (moved, taken)))
+    scores = products * (products >= least * spreads) / np.sqrt(gram(moved**2, taken**2) + 1e-30)
     return bool(scores.size and scores.max() > -ndtri(_SIGNIFICANCE / 2 / scores.size))
 
 
-def logger_sees_more(log: Log) -> bool:
-    """Whether past rewards, controls or the like predict the action beyond what observations and actions do."""
+def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:
+    """Whether past rewards, controls or the like predict the action beyond what a hidden-state model is told, or a
+    simulator. Such a model would take what the actions reveal for what they cause."""
     pieces = log.episodes.chopped(_ROWS // 10)
     sample = piecewise(log, pieces, pieces.some_of(np.arange(len(pieces)), _ROWS // 3, np.random.default_rng(0)))
-    covariates, free = Covariates(sample, means=False), sample.episodes.available
-    features, unobserved = covariates.of(sample)[free], covariates.unobserved
+    covariates, free = Covariates(sample, means=simulated, habits=simulated), sample.episodes.available
+    features, unobserved = covariates.of(sample)[free], covariates.withheld if simulated else covariates.unobserved
     if not free.any() or not unobserved:
         return False
     features /= np.abs(features).max(axis=0) + 1e-300
-    return _depends(features[:, unobserved], sample.episodes.actions[free], np.delete(features, unobserved, axis=1))
+    order = np.random.default_rng(0).permutation(len(features))
+    features, actions = features[order], sample.episodes.actions[free][order]
+    # Past rewards would otherwise stand in for whatever is not linear in the logger's rule.
+    codes = Binned.of(observed := np.delete(features, unobserved, axis=1)).codes
+    surprises = [
+        boosted(codes, (actions == each) * 1.0, _HABITS)[1] for each in np.argsort(-np.bincount(actions))[:_RECALLED]
+    ]
+    return _related(features[:, unobserved], np.column_stack(surprises), observed, _SMALL_CORRELATION)
 
 
 def without_noise(episodes: Episodes) -> Episodes:

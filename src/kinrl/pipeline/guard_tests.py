@@ -55,7 +55,7 @@ def guard_tests(
             replace(fold, pieces=replace(fold.pieces, rewards=own.log.episodes.rewards, record=own.log.episodes.record))
             for fold in folds
         ]
-        own_judges = judges_for(own, replace(shape, simulated=False), recut, [None] * len(folds), rng)
+        own_judges = judges_for(own, replace(shape, simulator_judges=False), recut, [None] * len(folds), rng)
         replay = replay_of(own_judges, targets)
         value = Assessment(replay).value()
         steps = float(own.discounts[: episodes.lengths.max()] @ _reached(episodes.lengths))

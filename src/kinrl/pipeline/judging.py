@@ -65,7 +65,7 @@ def judges_for(
     def judge(fold: Fold, policies: TaskPolicies | None, learnt: Simulator | None, rng: np.random.Generator) -> Judge:
         groups = _groups(fold, policies, rng) if modelled else [Group(np.arange(len(log.task_names)))]
         seed = int(rng.integers(2**32))
-        simulator = learnt or _simulator(question, fold, shape, rng) if shape.simulated else None
+        simulator = learnt or _simulator(question, fold, shape, rng) if shape.simulator_judges else None
         return Judge(HeldOut(question, fold, groups, seed, past_rewards=past_rewards, simulator=simulator))
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
