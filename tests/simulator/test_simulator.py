@@ -15,6 +15,8 @@ from kinrl import InputError
 from kinrl.learners import shape
 from kinrl.pipeline import learning
 from kinrl.pipeline.contest import Contest
+from kinrl.pipeline.judging import replay_of
+from kinrl.pipeline.targets import always
 
 
 class Tank(World):
@@ -74,6 +76,14 @@ def test_no_policy_is_judged_in_a_simulator_of_the_rows_that_taught_it(contests,
         assert judge.held_out.simulator is other.simulator is not own.simulator
         np.testing.assert_array_equal(other.log.episodes.rewards, held)
         assert not np.isin(own.log.episodes.rewards, held).any()
+
+
+def test_a_policy_that_leaves_the_log_risks_more_than_a_small_gain(contests, fitted):
+    (contest,) = contests
+    flooding = replay_of(contest.judges, [always(2, contest.question.log)] * 2)
+    learnt = replay_of(contest.judges, [each["simulator"] for each in contest.targets])
+    assert flooding.extrapolated(0.01) == flooding.extrapolated(0.1) > 1 > learnt.extrapolated(0.01)
+    assert flooding.extrapolated(1000) > 10 * flooding.extrapolated(0.1)
 
 
 def test_runs_that_end_are_dropped_and_the_rest_keep_their_order_and_memory(fitted):

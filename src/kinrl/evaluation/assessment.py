@@ -33,7 +33,7 @@ from kinrl.logs.checks.misfit import Misfit, propensity_misfit
 _LEAST_MODEL_ROWS, _LEAST_TASKS = 300, 3
 _ROUNDING = 1e-6
 _EXTRAPOLATED = 1.5
-"""Where the policy leads somewhere wholly new, the gain may be out by this many times itself."""
+"""The margin for `Replay.extrapolated`, in multiples of it."""
 _DISAGREE = (
     "The estimators disagree on whether the policy gains or loses ({}), so the verdict is unclear however many "
     "episodes there are. A pilot with --explore would settle it."
@@ -94,7 +94,7 @@ class Assessment:
             gain = reconciled(gain, simulated)
             # The regressions' errors leave out what their form misses, and the simulator's form is another.
             gain = gain.including(simulated.estimate)
-            gain = gain.widened(_EXTRAPOLATED * max(each.replay.novelty for each in both) * abs(gain.estimate))
+            gain = gain.widened(_EXTRAPOLATED * max(each.replay.extrapolated(gain.estimate) for each in both))
         if simulated or (steady and not against):
             policy = gain.moved_to(logger.estimate + gain.estimate)
         policy, logger, gain = self._possible(policy, logger, gain)

@@ -54,6 +54,8 @@ class SimulatedRuns:
     """Of the returns with their noise."""
     novelty: float
     """From 0, where every decision is in a situation like some that were logged, towards 1."""
+    stake: float
+    """The spread of the expected rewards, were it to last a whole episode."""
 
 
 class PartReplay:
@@ -106,6 +108,7 @@ class PartReplay:
             found.returns(discounts),
             float(found.returns(discounts, episodes.rewards).std()),
             float(novelty),
+            float(found.expected.std() * discounts[episodes.steps].sum() / runs),
         )
 
 
@@ -159,10 +162,14 @@ class Replay:
         assert self._rows is not None
         return self._rows
 
-    @property
-    def novelty(self) -> float:
-        """How far the policy leads from what was logged, by the simulators; 0 without them."""
-        return float(np.mean([each.simulated.novelty if each.simulated else 0 for each in self.parts]))
+    def extrapolated(self, gain: float) -> float:
+        """How much of a gain rests on situations unlike any logged, by the simulators; 0 without them.
+
+        There the policy may lose its gain, or earn a whole spread of the logger's rewards less, whichever is more.
+        """
+        runs = [(own.simulated, usual.simulated) for own, usual in zip(self.parts, self.logged, strict=False)]
+        found = [own.novelty * max(abs(gain), usual.stake) for own, usual in runs if own and usual]
+        return float(np.mean(found)) if found else 0.0
 
     @lazy
     def counted(self) -> Floats:

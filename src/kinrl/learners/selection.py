@@ -1,7 +1,7 @@
 """The one place that selects among candidates.
 
 Each is scored by its held-out gain less one standard error, since an estimate is least sure for the policies that
-stray furthest from the log, and less the share of it that a simulator finds unlike anything logged. The
+stray furthest from the log, and less what rests on situations that a simulator finds unlike anything logged. The
 one-standard-error rule (Breiman and others, 1984) then takes the candidate of lowest
 rank whose score is within a paired standard error of the best.
 """
@@ -24,12 +24,12 @@ class HeldOutGain:
     rank: float
     personal: bool = False
     """The policy has each task's own effects. They are already shrunk, so what a tree loses of them is no noise."""
-    novelty: float = 0.0
-    """From 0 to 1: how far it leads from what was logged, where every estimator extrapolates."""
+    extrapolated: float = 0.0
+    """How much of the gain rests on situations unlike any logged, where every estimator guesses."""
 
     @property
     def score(self) -> float:
-        return self.gain - self.error - self.novelty * abs(self.gain)
+        return self.gain - self.error - self.extrapolated
 
 
 def one_standard_error(standings: Mapping[str, HeldOutGain], paired_error: Callable[[str, str], float]) -> str:

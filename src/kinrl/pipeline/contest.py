@@ -118,16 +118,12 @@ class Contest:
         def entries(name: str) -> list[ByTask]:
             return [each[name] for each in self.targets]
 
-        standings = {
-            name: HeldOutGain(
-                *self._difference(entries(name), None, jury),
-                own.rank,
-                own.policies.has_effects,
-                replay_of([self.judges[fold] for fold in jury], [entries(name)[fold] for fold in jury]).novelty,
-            )
-            for name in names
-            for own in [lesson.candidates[name]]
-        }
+        def standing(name: str) -> HeldOutGain:
+            own, (gain, error) = lesson.candidates[name], self._difference(entries(name), None, jury)
+            replay = replay_of([self.judges[fold] for fold in jury], [entries(name)[fold] for fold in jury])
+            return HeldOutGain(gain, error, own.rank, own.policies.has_effects, replay.extrapolated(gain))
+
+        standings = {name: standing(name) for name in names}
         return one_standard_error(
             standings, lambda one, other: self._difference(entries(one), entries(other), jury)[1]
         ), standings

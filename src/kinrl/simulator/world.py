@@ -16,7 +16,7 @@ from kinrl.simulator.columns import Columns
 
 VECTOR = 4
 """How many numbers each task has of its own."""
-_DOUBT, _STRAYING, _NOVELTY = 0.2, 3.0, 0.3
+_DOUBT, _STRAYING, _NOVELTY = 0.4, 3.0, 0.7
 """What each costs a cautious policy, in standard deviations of the reward."""
 
 
