@@ -35,6 +35,8 @@ class Distilled:
     """The policies given, with the trees beside them."""
     loss: float
     """At each decision, by the teacher's own Q or simulator, in the log's units."""
+    leaves: int = 1
+    """Of the largest tree."""
 
     @property
     def is_tree(self) -> bool:
@@ -48,8 +50,9 @@ def distilled(
     slack: float,
     rng: np.random.Generator,
     simulated: tuple[Simulator, Floats] | None = None,
+    least: int = 1,
 ) -> Distilled:
-    """With no `leaves`, each tree is the smallest that loses at most `slack` a decision, or else one of twelve.
+    """Without `leaves`, a tree is the smallest from `least` up that loses at most `slack` a decision, or the largest.
 
     A policy that was trained in a simulator is distilled there, given the weight of each step.
     """
@@ -57,12 +60,13 @@ def distilled(
         return Distilled(policies, policies, 0.0)
     longest = _LONGEST if len(policies.tasks) == 1 else _SHORTEST
     pieces, losses, trees = log.episodes.chopped(longest), [], {}
+    sizes = [leaves] if leaves else [size for size in SIZES if size >= least]
 
     def distil(choice: Choice, tasks: Ints) -> Choice:
         if simulated:
-            tree, loss = tree_in(*simulated, policies, log, [leaves] if leaves else SIZES, slack, rng)
+            tree, loss = tree_in(*simulated, policies, log, sizes, slack, rng)
         else:
-            tree, loss = _tree(choice, _evenly(pieces, tasks, rng), log, leaves, slack)
+            tree, loss = _tree(choice, _evenly(pieces, tasks, rng), log, sizes, slack)
         losses.append(loss)
         trees[choice] = tree
         if tree.leaves == 1 and not leaves:
@@ -80,7 +84,7 @@ def distilled(
     if len(trees) == 1 and not reads_traits:
         small = TaskPolicies.shared(small.tasks, small.pool, small.traits)
     shown = policies.changed(lambda choice, _: replace(choice, explanation=Explanation(trees[choice])))
-    return Distilled(small, shown, float(np.mean(losses)))
+    return Distilled(small, shown, float(np.mean(losses)), max(tree.leaves or 1 for tree in trees.values()))
 
 
 def with_relevance(policies: TaskPolicies, log: Log, rng: np.random.Generator) -> TaskPolicies:
@@ -117,9 +121,7 @@ def _evenly(pieces: Episodes, tasks: Ints, rng: np.random.Generator) -> Episodes
     return pieces.select(np.sort(order[: np.searchsorted(pieces.lengths[order].cumsum(), _ROWS) + 1]))
 
 
-def _tree(
-    choice: Choice, episodes: Episodes, log: Log, leaves: int | None, slack: float
-) -> tuple[ScoringPolicy, float]:
+def _tree(choice: Choice, episodes: Episodes, log: Log, sizes: list[int], slack: float) -> tuple[ScoringPolicy, float]:
     teacher = core_of(choice.policy)
     chances = teacher.replay(episodes)
     if isinstance(teacher, ScoringPolicy):
@@ -140,7 +142,7 @@ def _tree(
         teacher = ScoringPolicy(history, (), np.zeros((1, 0)), episodes.action_count, episodes.default_action, 0.0)
     weights = (_AS_LOGGED + (1 - _AS_LOGGED) * visit_weights(episodes, chances, _WINDOW)) * (episodes.available + 1e-9)
     weights *= episodes.row_weights
-    for forest, loss in Distiller(features, regrets, weights).trees([leaves] if leaves else SIZES):  # noqa: B007
+    for forest, loss in Distiller(features, regrets, weights).trees(sizes):  # noqa: B007
         if loss <= (slack / teacher.unit if teacher.unit else _NOTICEABLE):
             break
     tree = replace(teacher, scorers=(forest,), habits=None, departures=None, prices=None, recurrence=None, is_tree=True)

@@ -79,12 +79,12 @@ class Contest:
         if not treed:
             return Selected(whole.candidates[winners[-1]].policies, full, Selection(winners[-1], contenders))
 
-        def distil(lesson: Lesson, name: str, standing: Mapping[str, HeldOutGain]) -> Distilled:
+        def distil(lesson: Lesson, name: str, standing: Mapping[str, HeldOutGain], least: int = 1) -> Distilled:
             slack = allowance(standing[name]) / self.question.recorded.sum()
             rng = np.random.default_rng(lesson.seed)
             own = lesson.candidates[name]
             simulated = (own.simulator, self.question.modelled) if own.simulator else None
-            tree = distilled(own.policies, lesson.log, leaves, slack, rng, simulated)
+            tree = distilled(own.policies, lesson.log, leaves, slack, rng, simulated, least)
             if not (caps and tree.is_tree):
                 return tree
             return replace(tree, policies=within_caps(tree.policies, caps, settings.explore, lesson.log.episodes, rng))
@@ -96,6 +96,9 @@ class Contest:
             if guarded or trees[0].loss * self.question.recorded.sum() > allowance(standings[-1][winners[-1]]):
                 return Selected(trees[0].shown, full, Selection(winners[-1], contenders))
         trees = [*parallel_map(lambda job: distil(*job), jobs), *trees]
+        if trees[-1].leaves < (tested := min(tree.leaves for tree in trees[:-1])):
+            # Held-out rows vouch only for trees as large as the folds' were.
+            trees[-1] = distil(whole, winners[-1], standings[-1], tested)
         small = [
             own if tree.policies is own.policies else ByTask(tree.policies)
             for tree, own in zip(trees, full, strict=False)
