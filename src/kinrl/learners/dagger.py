@@ -16,6 +16,8 @@ from kinrl.simulator.playing import played
 from kinrl.simulator.world import Simulator, Starts
 
 _ROUNDS, _ROWS, _RUNS, _LONGEST = 5, 3000, 160, 100
+_ROUNDS_IF_ASKED = 15
+"""A tree of a given size is delivered whatever it loses, so it is worth a longer search."""
 _MOST_REGRET = 2.0
 """The teacher's scores are logits, which say little of how bad an action is once it is unlikely."""
 
@@ -58,7 +60,7 @@ def tree_in(
         return [replace(pupil, scorers=(forest,)).trimmed() for forest, _ in distiller.trees(wanted)]
 
     full, values = tried(teacher), {}
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if len(sizes) > 1 else _ROUNDS_IF_ASKED):
         *smaller, tree = grown(sizes)
         values[tree] = tried(tree)
         if full - values[tree] <= slack:

@@ -24,6 +24,7 @@ from kinrl.policies.smooth import Basis
 from kinrl.simulator import network
 from kinrl.simulator.columns import Columns
 from kinrl.simulator.compiling import compiled
+from kinrl.simulator.jitter import Jitter
 from kinrl.simulator.network import COMPONENTS, MEMBERS, Weights
 from kinrl.simulator.world import VECTOR, Simulator
 
@@ -79,6 +80,7 @@ def fitted_simulator(
         rows,
         episodes,
         columns.sizes,
+        Jitter.of(columns, history.keeping(read), inputs.scales),
         len(present) > 1,
         rng,
         effort,
@@ -185,6 +187,7 @@ def _trained(
     rows: dict[str, np.ndarray],
     episodes: Episodes,
     sizes: tuple[int, ...],
+    jitter: Jitter,
     personal: bool,
     rng: np.random.Generator,
     effort: float,
@@ -201,6 +204,7 @@ def _trained(
         window = (firsts + np.arange(_WINDOW)[:, None]) % episodes.rows
         batch = {name: values[window] for name, values in rows.items()}
         batch |= {"counts": counts[members, window], "named": named.astype(np.float32), "state": states[firsts - 1]}
+        batch = jitter.added_to(batch, rng) if rate else batch
         state, loss, states[window] = _update(state, batch, prior, np.float32(rate), sizes)
         return state, float(loss)
 
