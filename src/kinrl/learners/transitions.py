@@ -90,7 +90,8 @@ class FeatureRows:
         )
 
     def _screened(self) -> list[int]:
-        """Of many columns, those that rough trees find the most use for."""
+        """Of many columns, those that rough trees find the most use for. A column that may be pure noise comes last,
+        since the trees see no use for one that matters only some steps later."""
         codebook, most = self.log.codebook, _COLUMNS_WITH_MEMORY if self.shape.steps > 1 else _COLUMNS_WITHOUT
         places = [*codebook.places.values()]
         if len(places) > most:
@@ -101,7 +102,7 @@ class FeatureRows:
             features = history.values(episodes.offsets, inputs_of(episodes))
             shares = relevance_of(features, episodes, self.settings.planning_discount, self.rng)
             by_column = np.bincount([each.input for each in history.features], shares, len(codebook.columns))
-            places = sorted(places, key=lambda place: -by_column[place])[:most]
+            places = sorted(places, key=lambda place: (place not in self.shape.informative, -by_column[place]))[:most]
         return [*places, *(place for place, column in enumerate(codebook.columns) if column.source != "table")]
 
 
