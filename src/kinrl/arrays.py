@@ -1,5 +1,6 @@
 """Array types, and the few array operations that every package needs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,18 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+
+BATCH_ROWS = 500_000
+
+
+def spans(rows: int, size: int | None = None) -> Iterator[slice]:
+    """Batches of rows, for work whose intermediate arrays are many or wide."""
+    size = size or BATCH_ROWS
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def first_of(flags: Bools) -> int | None:
+    return int(flags.argmax()) if flags.any() else None
 
 
 def normalized(weights: Floats, axis: int = -1) -> Floats:

@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 import kinrl
+from kinrl import arrays
 from kinrl.evaluation.folds import Fold
 from kinrl.evaluation.jackknife import Jackknife
 from kinrl.evaluation.trials import MAX_LEVELS, effects_of
-from kinrl.logs import spill
 from kinrl.pipeline.assessing import held_out_groups
 from kinrl.policies.partition import Partition
 from kinrl.policies.tasks import TaskPolicies
@@ -121,7 +121,7 @@ def test_batches_of_rows_change_nothing(monkeypatch):
         return [effect.risk_ratio.high, effect.time.line.slope.high, *(level.effect.high for level in levels)]
 
     whole = figures()
-    monkeypatch.setattr(spill, "BATCH_ROWS", 71)
+    monkeypatch.setattr(arrays, "BATCH_ROWS", 71)
     assert figures() == pytest.approx(whole)
 
 

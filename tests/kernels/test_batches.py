@@ -8,9 +8,10 @@ import pytest
 from samples import random_episodes
 
 import kinrl
+from kinrl import arrays
 from kinrl.evaluation.excursions import outcomes
 from kinrl.evaluation.weights import Weighted, discounts_for
-from kinrl.logs import spill, splits
+from kinrl.logs import paging, splits
 from kinrl.models import propensities
 
 
@@ -25,8 +26,8 @@ def test_batches_change_no_estimate(monkeypatch):
         return weighted.importance(), robust, *weighted.self_normalized(), outcomes(episodes, 2)
 
     whole = estimates()
-    monkeypatch.setattr(spill, "BATCH_ROWS", 64)
-    monkeypatch.setattr(spill, "SPILL_ROWS", 100)
+    monkeypatch.setattr(arrays, "BATCH_ROWS", 64)
+    monkeypatch.setattr(paging, "PAGED_ROWS", 100)
     for found, wanted in zip(estimates(), whole, strict=True):
         assert found == pytest.approx(wanted, rel=1e-5, abs=1e-9)
 

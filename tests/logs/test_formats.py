@@ -6,8 +6,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from kinrl import InputError, read_log
-from kinrl.logs import spill
+from kinrl import InputError, arrays, read_log
+from kinrl.logs import paging
 from kinrl.logs.sources import delimited
 
 
@@ -134,12 +134,12 @@ def test_a_log_built_on_disk_in_batches_is_the_same(name, shuffle, table, read, 
     expected = read(holed, **roles)
     holed = holed.sample(fraction=1, shuffle=True, seed=2) if shuffle else holed
     (holed.write_csv if name == "log.csv" else holed.write_parquet)(tmp_path / name)
-    monkeypatch.setattr(spill, "BATCH_ROWS", 7)
-    monkeypatch.setattr(spill, "SPILL_ROWS", 0)
+    monkeypatch.setattr(arrays, "BATCH_ROWS", 7)
+    monkeypatch.setattr(paging, "PAGED_ROWS", 0)
     monkeypatch.setattr(delimited, "IN_MEMORY_BYTES", 0)
-    spilled = read(tmp_path / name, **roles)
-    assert not spilled.episodes.rewards.flags.owndata
-    assert_same(spilled, expected)
+    paged = read(tmp_path / name, **roles)
+    assert not paged.episodes.rewards.flags.owndata
+    assert_same(paged, expected)
 
 
 def test_other_encodings_need_the_flag(table, log, read, tmp_path, assert_same):

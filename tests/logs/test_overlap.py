@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from kinrl import Log, read_log
-from kinrl.logs import spill
+from kinrl import Log, arrays, read_log
+from kinrl.logs import paging
 from kinrl.logs.merging.overlap import merged
 from kinrl.logs.merging.sketches import seen_share, sketch
 
@@ -147,8 +147,8 @@ def test_a_log_on_disk_has_the_same_sketch_and_rows(reader, monkeypatch):
     frame = trial(0, "continuous", length=5).with_columns(observation=pl.int_range(pl.len()).sin())
     whole = READERS[reader](frame)
     wanted = sketch(whole)
-    monkeypatch.setattr(spill, "BATCH_ROWS", 71)
-    monkeypatch.setattr(spill, "SPILL_ROWS", 0)
+    monkeypatch.setattr(arrays, "BATCH_ROWS", 71)
+    monkeypatch.setattr(paging, "PAGED_ROWS", 0)
     mapped = READERS[reader](frame)
     assert sketch(mapped).tolist() == wanted.tolist()
     assert rows_of(mapped.select([3, 1])) == rows_of(whole.select([3, 1]))

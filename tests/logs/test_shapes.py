@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from kinrl import InputError, Log, read_log
-from kinrl.logs import spill
+from kinrl.logs import paging
 from kinrl.logs.checks.misfit import propensity_misfit
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.horizons import without_horizon_endings
@@ -157,7 +157,7 @@ def test_the_table_behind_a_log(saved, campaign):
 
 
 def test_a_log_survives_pickling(table, read, tmp_path, monkeypatch, assert_same):
-    monkeypatch.setattr(spill, "SPILL_ROWS", 0)
+    monkeypatch.setattr(paging, "PAGED_ROWS", 0)
     table.write_csv(tmp_path / "log.csv")
     log = read(tmp_path / "log.csv")
     again = pickle.loads(pickle.dumps(log))

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, spans
 from kinrl.features.covariates import Covariates
 from kinrl.kernels.pool import parallel_map
-from kinrl.logs import spill
 from kinrl.logs.log import Log
 from kinrl.models.smooth import SmoothQ, draw_basis
 from kinrl.policies.smooth import Smooth
@@ -44,15 +43,14 @@ def residuals_of(log: Log, values: Floats, used: Bools) -> Floats:
         half.tune(targets[known] / unit)
         slopes.append(half.fit((targets[known] - targets[known].mean()) / unit))
 
-    model, residuals = Smooth(basis, np.hstack(slopes)), spill.allocate(values.shape, float)
+    model, residuals = Smooth(basis, np.hstack(slopes)), log.episodes.zeros(float)
 
     def fill(span: slice) -> None:
         own = np.arange(span.start, span.stop)
         guesses = unit * model.scores(covariates.of(single_rows(log, own)))
         residuals[span] = values[span] - guesses[own - span.start, halves[offsets.searchsorted(own, side="right") - 1]]
-        spill.hand_back_pages()
 
-    parallel_map(fill, spill.spans(len(values), _FIT_ROWS))
+    parallel_map(fill, spans(len(values), _FIT_ROWS))
     return residuals
 
 

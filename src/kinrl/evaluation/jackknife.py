@@ -9,11 +9,10 @@ from functools import reduce
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints, numbered, sums_by
+from kinrl.arrays import Bools, Floats, Ints, numbered, spans, sums_by
 from kinrl.evaluation.excursions import decision_blocks
 from kinrl.evaluation.inference import Clusters
 from kinrl.intervals import LEAST_CLUSTERS, Interval
-from kinrl.logs import spill
 from kinrl.logs.episodes import Episodes
 
 Terms = Callable[[slice], Iterable[np.ndarray]]
@@ -41,11 +40,7 @@ class Jackknife:
         self.strata = np.zeros(bundles.max() + 1, int)
         self.strata[bundles] = strata
         self.shape, self.intervals = (episodes.action_count, len(self.strata)), intervals
-        self.cells = spill.computed(
-            episodes.rows,
-            np.int32,
-            lambda span: bundles[spill.owners(blocks.offsets, span)] + episodes.actions[span] * np.int64(self.shape[1]),
-        )
+        self.cells = blocks.per_row(bundles.astype(np.int32)) + episodes.actions * np.int32(self.shape[1])
 
     def sums(self, terms: Terms, levels: Ints | None = None, count: int = 1) -> Floats:
         """`[terms, levels, actions, units]`. Rows at level -1 are left out."""
@@ -55,7 +50,7 @@ class Jackknife:
             cells = self.cells[span] + (1 if levels is None else levels[span] + 1) * np.int64(size)
             return np.array([sums_by(cells, term, size * (count + 1))[size:] for term in terms(span)])
 
-        return reduce(np.add, map(batch, spill.spans(len(self.cells)))).reshape(-1, count, *self.shape)
+        return reduce(np.add, map(batch, spans(len(self.cells)))).reshape(-1, count, *self.shape)
 
     def interval(self, replicates: Floats, arms: Bools) -> Interval:
         """`arms` is `[arms, units]`: who has rows in each of the means that the figure compares."""

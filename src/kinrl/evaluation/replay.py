@@ -17,7 +17,6 @@ from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.weights import Weighted
 from kinrl.kernels.cluster import stream
 from kinrl.kernels.pool import parallel_map
-from kinrl.logs import spill
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
@@ -198,9 +197,7 @@ def score_rows(replays: Sequence[Replay]) -> None:
     """Fill in `rows` for several policies on the same parts, which share the work on features."""
     episodes = replays[0].question.log.episodes
     kind = np.float32 if episodes.rows > _FLOAT32_ROWS else float
-    found = [
-        Rows(*(spill.constant(episodes.rows, 0, kind if name else np.float32) for name in range(4))) for _ in replays
-    ]
+    found = [Rows(*(episodes.zeros(kind if name else np.float32) for name in range(4))) for _ in replays]
     values = outcomes(episodes, replays[0].question.lags)
 
     def fill(alike: tuple[PartReplay, ...]) -> None:

@@ -10,14 +10,13 @@ from functools import partial
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints, sums_by
+from kinrl.arrays import Bools, Floats, Ints
 from kinrl.evaluation.attrition import Attrition
 from kinrl.evaluation.controls import residuals_of
 from kinrl.evaluation.effects import Breakdown, Effect, Effects, Level, Line
 from kinrl.evaluation.inference import skew_of
 from kinrl.evaluation.jackknife import Jackknife, ratio, replicated
 from kinrl.intervals import Interval
-from kinrl.logs import spill
 from kinrl.logs.codebook import Column
 from kinrl.logs.covariates import MISSING_LABEL, Covariate
 from kinrl.logs.episodes import Episodes
@@ -192,9 +191,8 @@ class _Trial:
 
     def risk_ratios(self, means: _Means) -> dict[int, Interval]:
         rewards, used = self.log.episodes.rewards, self.used
-        for span in spill.spans(len(used)):
-            if (used[span] & (np.abs(np.abs(rewards[span] - 0.5) - 0.5) > _ROUNDING)).any():
-                return {}
+        if (used & (np.abs(np.abs(rewards - 0.5) - 0.5) > _ROUNDING)).any():
+            return {}
         # What was foreseeable is put back, since a ratio needs the risks themselves.
         sums = self.jackknife.sums(lambda span: [used[span] * (rewards[span] - self.residuals[span]), used[span]])
         risks = means.values[0] + ratio(*replicated(sums.sum(axis=(1, 2))))
@@ -278,30 +276,27 @@ class _Trial:
 def _later(episodes: Episodes, lag: int) -> tuple[Floats, Bools]:
     """The reward `lag` steps on, which is 0 past an episode's end; and the rows for which it counts."""
 
-    def within(span: slice) -> Bools:
-        return np.arange(span.start, span.stop) + lag < episodes.offsets[spill.owners(episodes.offsets, span) + 1]
+    def rewards(part: Episodes, _: slice) -> Floats:
+        return np.roll(part.rewards, -lag) * (part.steps + lag < part.per_row(part.lengths))
 
-    def rewards(span: slice) -> Floats:
-        return reached[span] * episodes.rewards.take(np.arange(span.start, span.stop) + lag, mode="clip")
-
-    reached = spill.computed(episodes.rows, bool, within)
+    reached = episodes.steps < episodes.per_row((episodes.lengths - lag).astype(np.int32))
     # Where actions can end an episode, keeping only those that go on would select on their outcome.
-    return spill.computed(episodes.rows, float, rewards), reached | episodes.length_is_earned
+    return episodes.mapped(rewards), reached | episodes.length_is_earned
 
 
 def _levels(covariate: Covariate, used: Bools) -> tuple[Ints, list[str]]:
     """Each row's level, or -1, and the levels' labels."""
-    values, spans = covariate.values, list(spill.spans(len(used)))
+    values = covariate.values
     level_of: Callable[[np.ndarray], Ints]
     if covariate.labels is not None:
         size = len(covariate.labels) + 1
-        counts = np.sum([sums_by(values[span] + 1, used[span], size)[1:] for span in spans], axis=0)
+        counts = np.bincount(values[used] + 1, minlength=size)[1:]
         kept = np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS])
         places = np.full(size, -1)  # The spare last place serves the value -1.
         places[kept] = np.arange(len(kept))
         level_of, labels = places.take, [covariate.labels[code] for code in kept]
     else:
-        lowest = np.unique(np.concatenate([np.unique(values[span])[: _FEW_VALUES + 1] for span in spans]))
+        lowest = np.unique(values)
         lowest = lowest[~np.isnan(lowest)]
         if len(lowest) <= _FEW_VALUES:
             edges, labels = lowest[1:], [*map(number_text, lowest)]
@@ -309,11 +304,7 @@ def _levels(covariate: Covariate, used: Bools) -> tuple[Ints, list[str]]:
             column = Column.binned("", values, missing=False)
             edges, labels = np.array(column.edges), [*map(str, column.labels)]
         level_of = partial(edges.searchsorted, side="right")
-
-    def levels(span: slice) -> Ints:
-        return np.where(used[span] & ~np.isnan(values[span]), level_of(values[span]), -1)
-
-    return spill.computed(len(used), np.int8, levels), labels or [MISSING_LABEL]
+    return np.where(used & ~np.isnan(values), level_of(values).astype(np.int8), -1), labels or [MISSING_LABEL]
 
 
 def _divided(interval: Interval, span: float) -> Interval:

@@ -5,9 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from kinrl.arrays import Floats
+from kinrl.arrays import Floats, spans
 from kinrl.logs.labels import number_text
-from kinrl.logs.spill import first_where
 
 BINS = 4
 ROWS_PER_BIN = 10
@@ -33,7 +32,7 @@ def bin_edges(numbers: np.ndarray, most: int = BINS) -> tuple[float, ...]:
 
 
 def are_whole(numbers: np.ndarray) -> bool:
-    return first_where(len(numbers), lambda span: numbers[span] > np.floor(numbers[span])) is None
+    return not any((numbers[span] > np.floor(numbers[span])).any() for span in spans(len(numbers)))
 
 
 def bin_labels(edges: tuple[float, ...], *, whole: bool) -> tuple[str, ...]:

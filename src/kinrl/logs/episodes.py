@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import blake2b
 from itertools import pairwise
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints, numbered
-from kinrl.logs import spill
+from kinrl.arrays import Bools, Floats, Ints, numbered, spans
+from kinrl.logs import paging
 
 NO_NEWS = 0
 """The code, in every observation column, of a value that training never saw."""
@@ -190,6 +190,13 @@ class Episodes:
     def per_row(self, by_episode: np.ndarray) -> np.ndarray:
         return np.repeat(by_episode, self.lengths, axis=0)
 
+    def owners(self, rows: slice) -> Ints:
+        """The episode of each of these rows."""
+        first, last = self.offsets.searchsorted([rows.start, rows.stop - 1], side="right") - 1
+        return np.repeat(
+            np.arange(first, last + 1), np.diff(self.offsets[first : last + 2].clip(rows.start, rows.stop))
+        )
+
     def per_episode(self, by_row: np.ndarray) -> np.ndarray:
         """Sum over each episode's rows."""
         return np.add.reduceat(by_row, self.firsts, axis=0)
@@ -209,20 +216,21 @@ class Episodes:
 
     def of_rows(self, rows: Ints | slice, lengths: Ints, tasks: Ints, ended: Bools) -> "Episodes":
         """Other episodes, made of these rows."""
+        picked = partial(paging.picked, rows=rows)
         return replace(
             self,
             offsets=offsets_of(lengths),
             tasks=tasks,
             ended=ended,
-            observations=spill.picked(self.observations, rows),
-            actions=self.actions[rows],
-            rewards=self.rewards[rows],
-            propensities=None if self.propensities is None else self.propensities[rows],
-            available=self.available[rows],
-            record={name: spill.picked(values, rows) for name, values in self.record.items()},
-            permitted=None if self.permitted is None else self.permitted[rows],
-            numbers={place: spill.picked(values, rows) for place, values in self.numbers.items()},
-            allowed=None if self.allowed is None else self.allowed[rows],
+            observations=picked(self.observations),
+            actions=picked(self.actions),
+            rewards=picked(self.rewards),
+            propensities=None if self.propensities is None else picked(self.propensities),
+            available=picked(self.available),
+            record={name: picked(values) for name, values in self.record.items()},
+            permitted=None if self.permitted is None else picked(self.permitted),
+            numbers={place: picked(values) for place, values in self.numbers.items()},
+            allowed=None if self.allowed is None else picked(self.allowed),
         )
 
     def _with(self, chosen: Ints | slice, rows: Ints | slice) -> "Episodes":
@@ -230,18 +238,22 @@ class Episodes:
 
     def stretches(self) -> Iterator[tuple["Episodes", slice]]:
         """The episodes a batch at a time, with each batch's rows. Work on a batch needs little memory."""
-        if self.rows <= spill.BATCH_ROWS:
+        cuts = np.unique(self.offsets.searchsorted([*(span.start for span in spans(self.rows)), self.rows]))
+        if len(cuts) <= 2:
             yield self, slice(0, self.rows)
             return
-        cuts = np.unique(self.offsets.searchsorted([*range(0, self.rows, spill.BATCH_ROWS), self.rows]))
         for first, stop in pairwise(cuts):
             rows = slice(self.offsets[first], self.offsets[stop])
             yield self._with(slice(first, stop), rows), rows
-            spill.hand_back_pages()
+            paging.hand_back_pages()
 
     def mapped(self, by_row: Callable[["Episodes", slice], Floats]) -> Floats:
         """`[rows]` of figures, made a stretch at a time and kept on disk if they are very many."""
-        return spill.joined((by_row(*stretch) for stretch in self.stretches()), (self.rows,), float)
+        return paging.joined((by_row(*stretch) for stretch in self.stretches()), (self.rows,), float)
+
+    def zeros(self, dtype: type, *widths: int) -> np.ndarray:
+        """`[rows, *widths]` to fill in, kept on disk if they are very many."""
+        return paging.zeros((self.rows, *widths), dtype)
 
     def sample(self, rows: int, rng: np.random.Generator) -> "Episodes":
         """Random whole episodes with about this many rows in all, or these very ones if they have no more."""

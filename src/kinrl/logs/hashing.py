@@ -1,19 +1,18 @@
 """64-bit hashes of rows and of runs of rows. Saved sketches hold them, so they must never change."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from hashlib import blake2b
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kinrl.arrays import Floats, Ints
-from kinrl.logs import spill
+from kinrl.arrays import Floats, Ints, spans
 from kinrl.logs.contents import Contents
 
 Hashes = NDArray[np.uint64]
 
 _ODD = 0x9E3779B97F4A7C15
-_MOST_COLUMNS = 32
+_MOST_COLUMNS, _CACHED_ROWS = 32, 16_384
 
 
 def combined(*parts: np.ndarray) -> Hashes:
@@ -42,10 +41,8 @@ def of_names(names: np.ndarray) -> Hashes:
 def outcomes(log: Contents) -> Hashes:
     """`[rows]`: of the action and the reward."""
     episodes, actions = log.episodes, of_labels(log.codebook.actions)
-    return spill.computed(
-        episodes.rows,
-        np.uint64,
-        lambda span: combined(actions[episodes.actions[span]], rounded(episodes.rewards[span])),
+    return in_batches(
+        lambda span: combined(actions[episodes.actions[span]], rounded(episodes.rewards[span])), episodes.rows
     )
 
 
@@ -62,7 +59,15 @@ def situations(log: Contents) -> Hashes:
             result = combined(result, own)
         return result
 
-    return spill.computed(episodes.rows, np.uint64, of_span, spill.CACHED_ROWS)
+    return in_batches(of_span, episodes.rows)
+
+
+def in_batches(of_span: Callable[[slice], Hashes], rows: int) -> Hashes:
+    """A hash passes over its rows many times, so they should stay in the cache."""
+    result = np.empty(rows, np.uint64)
+    for span in spans(rows, _CACHED_ROWS):
+        result[span] = of_span(span)
+    return result
 
 
 def occurrences(hashes: Hashes) -> Ints:
@@ -93,7 +98,7 @@ def digest(rows: Hashes) -> int:
     return (
         sum(
             int(Runs(rows[span]).windows(span.stop - span.start)[0]) * pow(_ODD, span.start, 2**64)
-            for span in spill.spans(len(rows))
+            for span in spans(len(rows))
         )
         % 2**64
     )

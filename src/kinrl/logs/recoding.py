@@ -7,13 +7,14 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints, means_by
 from kinrl.errors import InputError
-from kinrl.logs import amounts, spill
+from kinrl.logs import amounts
 from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.conditions import limit_text
 from kinrl.logs.contents import Contents
 from kinrl.logs.episodes import NO_NEWS, TIME
 from kinrl.logs.labels import as_number, listing, number_text, quoted
 from kinrl.logs.limits import MAX_LABELS
+from kinrl.logs.paging import paged, side_by_side
 
 AnyLog = TypeVar("AnyLog", bound=Contents)
 
@@ -53,7 +54,7 @@ def recoded(log: AnyLog, codebook: Codebook) -> AnyLog:
     columns = [_codes(log, codebook, column) for column in codebook.columns]
     episodes = replace(
         episodes,
-        observations=spill.stacked(columns, episodes.rows),
+        observations=side_by_side(columns, episodes.rows),
         actions=_translated(episodes.actions, action_codes),
         code_counts=codebook.code_counts,
         action_count=len(codebook.actions),
@@ -231,7 +232,7 @@ def _codes(log: Contents, codebook: Codebook, column: Column) -> Ints:
         return log.episodes.observations[:, place]
     numbers = _numbers(log, own)
     if numbers is not None:
-        return spill.computed(rows, np.int16, lambda span: column.encode_numbers(numbers[span]))
+        return paged(column.encode_numbers(numbers))
     table = np.array([NO_NEWS, *map(column.encode, own.labels)], np.int16)
     return _translated(log.episodes.observations[:, _place(log, own)], table)
 
@@ -251,4 +252,4 @@ def _logged_labels(log: Contents, column: Column, *, numbers_too: bool) -> list[
 
 
 def _translated(codes: Ints, table: Ints) -> Ints:
-    return codes if np.array_equal(table, np.arange(len(table))) else spill.gathered(table, codes)
+    return codes if np.array_equal(table, np.arange(len(table))) else paged(table[codes])

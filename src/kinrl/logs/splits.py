@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from kinrl.arrays import Ints
-from kinrl.logs import spill
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 
@@ -70,6 +69,4 @@ def manageable_pieces(episodes: Episodes, among: Ints, rng: np.random.Generator)
 
 def piecewise(log: Log, pieces: Episodes, chosen: Ints) -> Log:
     """The log of some pieces of its episodes."""
-    part = replace(log, origin=None).with_rows(pieces.select(chosen), pieces.rows_of(chosen))
-    spill.hand_back_pages()
-    return part
+    return replace(log, origin=None).with_rows(pieces.select(chosen), pieces.rows_of(chosen))

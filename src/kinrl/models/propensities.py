@@ -10,7 +10,6 @@ import numpy as np
 from kinrl.arrays import Bools, Floats, Ints, normalized
 from kinrl.features.covariates import Covariates
 from kinrl.kernels.pool import parallel_map
-from kinrl.logs import spill
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import in_pieces, piecewise, stratified_folds
@@ -67,7 +66,7 @@ def estimate_behaviour(log: Log, rng: np.random.Generator, classifier: Any = Non
     best *= (lead := logs[best] - logs[0]).sum() > _CLEARLY * np.sqrt(lead @ lead)
     best = best if classifier is None else 1
 
-    propensities, tried = spill.allocate((episodes.rows,), float), spill.allocate((episodes.rows, count), bool)
+    propensities, tried = episodes.zeros(float), episodes.zeros(bool, count)
     for chunk in np.split(np.arange(len(pieces)), np.flatnonzero(np.diff(pieces.offsets[1:] // _CHUNK_ROWS)) + 1):
         rows, part = (
             pieces.rows_of(chunk),

@@ -11,7 +11,7 @@ import numpy as np
 
 from kinrl import formats
 from kinrl.errors import InputError
-from kinrl.logs import spill
+from kinrl.logs.paging import hand_back_pages
 from kinrl.storage.migrations import migrated
 
 _MOST_DEFLATED = 16 * 2**20
@@ -40,7 +40,7 @@ def write_archive(path: Path, contents: Any, records: Iterable[Record] = ()) -> 
         for number, array in writer.arrays.values():
             with archive.open(_member(f"{number}.npy", array.nbytes), "w", force_zip64=True) as stream:
                 np.lib.format.write_array(stream, array, allow_pickle=False)
-            spill.hand_back_pages()
+            hand_back_pages()
 
 
 def read_archive(path: Path, records: Iterable[Record] = ()) -> Any:

@@ -1,15 +1,17 @@
 """One column of a table, read as labels, numbers, truth values or instants, in the table's order."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import DTypeLike
 
+from kinrl import arrays
 from kinrl.arrays import Floats, Ints
 from kinrl.errors import InputError
-from kinrl.logs import spill
+from kinrl.logs import paging
 from kinrl.logs.cells import dates
 from kinrl.logs.cells.numbers import OTHER_MARK, parse_numbers
 from kinrl.logs.cells.tables import Table
@@ -64,13 +66,16 @@ class Field:
 
     def batches(self) -> Iterator[pl.Series]:
         try:
-            if self.table.rows <= spill.BATCH_ROWS:
+            if self.table.rows <= arrays.BATCH_ROWS:
                 yield pl.concat(self._pieces).collect().to_series()
             else:
                 for piece in self._pieces:
-                    yield from map(pl.DataFrame.to_series, piece.collect_batches(chunk_size=spill.BATCH_ROWS))
+                    yield from map(pl.DataFrame.to_series, piece.collect_batches(chunk_size=arrays.BATCH_ROWS))
         except pl.exceptions.PolarsError as error:
             raise self._unreadable(error) from None
+
+    def mapped(self, convert: Callable[[pl.Series], np.ndarray], dtype: DTypeLike) -> np.ndarray:
+        return paging.joined(map(convert, self.batches()), (self.table.rows,), dtype)
 
     def head(self, rows: int) -> pl.Series:
         try:
@@ -120,8 +125,7 @@ class Field:
         found = self.numbers_or_obstacle(missing)
         if isinstance(found, str):
             if truth_of(found) is not None and self.holds_truths():
-                truths = self.truths()
-                return spill.computed(len(truths), np.float64, lambda span: np.array([0, 1, np.nan])[truths[span]])
+                return paging.paged(np.array([0, 1, np.nan])[self.truths()])
             if self.coded is not None:
                 return self.coded.numbers(cure, missing)
             raise self.error(self.row_of(found), f"{quoted(found)} is not a number. {cure}")
@@ -132,8 +136,7 @@ class Field:
     ) -> Floats | str:
         """The numbers, or the first text that is none. A guess tries the file's decimal mark alone."""
         if self.dtype.is_numeric() or self.dtype == pl.Boolean:
-            batches = (batch.cast(pl.Float64).to_numpy() for batch in self.batches())
-            return spill.joined(batches, (self.table.rows,), np.float64)
+            return self.mapped(lambda batch: batch.cast(pl.Float64).to_numpy(), np.float64)
         known = "." if self.place in self.table.printed else self.roles.decimal or self.table.decimal
         mark = known or "."
         found = self._parsed(mark, missing)
@@ -148,8 +151,7 @@ class Field:
     def instants(self) -> Ints | None:
         """Microseconds, `NO_INSTANT` for an empty cell; or None if the column does not hold dates."""
         if self.dtype in (pl.Date, pl.Datetime):
-            batches = (batch.dt.timestamp("us").fill_null(NO_INSTANT).to_numpy() for batch in self.batches())
-            return spill.joined(batches, (self.table.rows,), np.int64)
+            return self.mapped(lambda batch: batch.dt.timestamp("us").fill_null(NO_INSTANT).to_numpy(), np.int64)
         distinct = self._all_distinct()
         texts = blanked(as_texts(distinct), MISSING_NUMBERS)
         found = self.as_instants(texts.drop_nulls())
@@ -188,7 +190,7 @@ class Field:
         """Exactly, as floats cannot hold nanosecond stamps; or None unless every cell is a whole number."""
         if not (self.dtype.is_integer() or self.dtype == pl.String or getattr(self.dtype, "scale", None) == 0):
             return None
-        result, start = spill.allocate((self.table.rows,), np.int64), 0
+        result, start = paging.zeros((self.table.rows,), np.int64), 0
         for batch in self.batches():
             whole = batch.cast(pl.Int64, strict=False)
             if whole.has_nulls():
@@ -255,10 +257,10 @@ class Field:
             places = distinct.search_sorted(own) if len(own) else pl.Series(dtype=pl.Int64)
             return values[batch.replace_strict(own, places, default=len(distinct), return_dtype=pl.Int64).to_numpy()]
 
-        return spill.joined(map(look_up, self.batches()), (self.table.rows,), values.dtype)
+        return self.mapped(look_up, values.dtype)
 
     def _parsed(self, mark: str, missing: Collection[str]) -> Floats | str:
-        result, start = spill.allocate((self.table.rows,), np.float64), 0
+        result, start = paging.zeros((self.table.rows,), np.float64), 0
         for batch in self.batches():
             texts, numbers = batch, batch.cast(pl.Float64, strict=False) if batch.dtype == pl.String else None
             if numbers is None or mark != "." or numbers.is_finite().sum() < batch.count():

@@ -7,7 +7,6 @@ from itertools import compress
 import numpy as np
 
 from kinrl.arrays import Bools, Ints
-from kinrl.logs import spill
 from kinrl.logs.checks.evidence import LOG_EVIDENCE
 from kinrl.logs.contents import Contents
 from kinrl.logs.episodes import Episodes
@@ -30,8 +29,7 @@ def log_warnings(log: Contents) -> Iterator[str]:
 
 
 def action_counts(episodes: Episodes) -> Ints:
-    spans = spill.spans(episodes.rows)
-    return np.sum([np.bincount(episodes.actions[span], minlength=episodes.action_count) for span in spans], axis=0)
+    return np.bincount(episodes.actions, minlength=episodes.action_count)
 
 
 def _numbers_as_labels(log: Contents) -> Iterator[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.logs import spill
+from kinrl.arrays import spans
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.labels import quoted
 
@@ -22,7 +22,7 @@ def propensity_misfit(episodes: Episodes, labels: tuple[str, ...]) -> Misfit | N
     """Over the free choices in which an action was open, `1 / propensity` if it was taken and else 0 must average 1."""
     counts, sums, squares, occasions = np.zeros((4, len(labels)))
     lightest, by_row = np.inf, episodes.row_weights if "weight" in episodes.record else None
-    for span in spill.spans(episodes.rows):
+    for span in spans(episodes.rows):
         free = episodes.available[span]
         if episodes.allowed is not None:
             free = free & (episodes.allowed[span].sum(axis=1) > 1)

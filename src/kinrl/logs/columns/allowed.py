@@ -6,14 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from kinrl.arrays import Bools, Ints
-from kinrl.logs import spill
+from kinrl.arrays import Bools, Ints, first_of
 from kinrl.logs.cells.fields import LIST_SEPARATOR, NO_LABEL, Field
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.columns.casting import Cast
 from kinrl.logs.columns.ordering import Layout
 from kinrl.logs.labels import listing, quoted, split_known
 from kinrl.logs.limits import MAX_STAGES
+from kinrl.logs.paging import paged
 from kinrl.logs.roles import STAGE
 
 _STAGE_ROWS = 20
@@ -50,13 +50,9 @@ def read_menus(
         single[place] = opened[place].sum() == 1 and not unknown
         strangers |= dict.fromkeys(unknown)
 
-    def faulty(span: slice) -> Bools:
-        menus, acted = found.codes[span], actions[span] != NO_LABEL
-        fits = np.where(acted & exact, opened[menus, actions[span]], usable[menus]) & (menus != NO_LABEL)
-        return ~fits & available[span] & (acted | pending)
-
-    usable = opened.sum(axis=1) > 0
-    if (row := spill.first_where(len(actions), faulty)) is not None:
+    acted, usable = actions != NO_LABEL, opened.sum(axis=1) > 0
+    fits = np.where(acted & exact, opened[found.codes, actions], usable[found.codes]) & (found.codes != NO_LABEL)
+    if (row := first_of(~fits & available & (acted | pending))) is not None:
         shown = quoted(found.names[int(found.codes[row])].replace(LIST_SEPARATOR, "|")) if len(found.names) else ""
         if found.codes[row] == NO_LABEL:
             problem = "the open actions are missing. List them, joined by |."
@@ -115,8 +111,7 @@ def stage_menus(
 def allowed_actions(menus: Menus, codes: Ints, available: Bools, default: int) -> Bools:
     """`[rows, actions]`, for rows with these `codes`. An unavailable row has the default action alone."""
     forced = np.arange(menus.open.shape[1]) == default
-    batches = (np.where(available[span, None], menus.open[codes[span]], forced) for span in spill.spans(len(codes)))
-    return spill.joined(batches, (len(codes), len(forced)), bool)
+    return paged(np.vstack([menus.open, forced])[np.where(available, codes % len(menus.open), -1)])
 
 
 def _listed(text: str, is_action: Callable[[str], bool]) -> list[str]:

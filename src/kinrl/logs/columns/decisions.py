@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, first_of
 from kinrl.errors import InputError
-from kinrl.logs import spill
 from kinrl.logs.cells.fields import NO_LABEL, Field
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.columns.allowed import Menus, read_menus, stage_menus
@@ -58,8 +57,7 @@ def read_decisions(cast: Cast, layout: Layout, known: Codebook | None, *, pendin
     if default is not None:
         _refuse_forbidden(field, labels[default], default, actions, available)
         if not pending:
-            blank = spill.all_where(len(actions), lambda span: (actions[span] == NO_LABEL) & ~available[span])
-            actions[blank] = default
+            actions[(actions == NO_LABEL) & ~available] = default
     rewards = read_rewards(cast, layout, actions, pending=pending)
     if (allowed := cast.one("allowed")) is None:
         menus = stage_menus(cast, layout, labels, actions, available, known)
@@ -84,10 +82,9 @@ def _levels_notes(codebook: Codebook) -> Iterator[str]:
 def _availability(cast: Cast) -> Bools:
     field = cast.one("available")
     if field is None:
-        return spill.constant(cast.table.rows, True, bool)
+        return np.ones(cast.table.rows, bool)
     truths = field.truths()
-    row = spill.first_where(len(truths), lambda span: truths[span] == NO_LABEL)
-    if row is not None:
+    if (row := first_of(truths == NO_LABEL)) is not None:
         raise field.error(row, "availability is missing. Write true or false.")
     return truths.view(bool)
 
@@ -121,8 +118,7 @@ def _default_action(
             return labels, code, ()
     if available.all():
         return labels, None, ()
-    forced = {int(code) for span in spill.spans(len(actions)) for code in np.unique(actions[span][~available[span]])}
-    forced.discard(NO_LABEL)
+    forced = set(np.unique(actions[~available]).tolist()) - {NO_LABEL}
     if len(forced) != 1:
         raise cast.fields["available"][0].error(
             int(available.argmin()),
@@ -139,10 +135,7 @@ def _default_action(
 
 
 def _refuse_forbidden(field: Field, label: str, default: int, actions: Ints, available: Bools) -> None:
-    row = spill.first_where(
-        len(actions), lambda span: ~available[span] & (actions[span] != default) & (actions[span] != NO_LABEL)
-    )
-    if row is not None:
+    if (row := first_of(~available & (actions != default) & (actions != NO_LABEL))) is not None:
         raise field.error(
             row,
             f"the action is {field.cell(row)}, but the row is marked unavailable, which allows only "

@@ -6,7 +6,7 @@ import numpy as np
 
 from kinrl.arrays import Floats, Ints
 from kinrl.errors import InputError
-from kinrl.logs import amounts, spill
+from kinrl.logs import amounts
 from kinrl.logs.cells.fields import MISSING_NUMBERS, NO_LABEL, Field
 from kinrl.logs.codebook import Codebook, Lever
 from kinrl.logs.columns.casting import Cast
@@ -173,4 +173,4 @@ def _labels(cast: Cast, field: Field, known: Codebook | None) -> Actions:
         if len(labels) > len(known.actions):
             raise field.error(None, f"{quoted(labels[-1])} is no combination of the policy's levers. Give each lever.")
         codebook = replace(codebook, levers=known.levers, combinations=known.combinations)
-    return Actions(codebook, spill.gathered(np.array([*codes, NO_LABEL], np.int16), found.codes), None)
+    return Actions(codebook, np.array([*codes, NO_LABEL], np.int16)[found.codes], None)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from kinrl.arrays import Floats, Ints
-from kinrl.logs import spill
+from kinrl.arrays import Floats, Ints, first_of
 from kinrl.logs.bins import are_whole
 from kinrl.logs.cells.dates import DAY
 from kinrl.logs.cells.fields import MISSING_NUMBERS, NO_INSTANT, Field
@@ -17,6 +16,7 @@ from kinrl.logs.columns.ordering import Layout
 from kinrl.logs.covariates import MISSING_LABEL, Covariate
 from kinrl.logs.labels import quoted, truth_of
 from kinrl.logs.limits import MAX_LABELS, MAX_WHOLE_NUMBERS
+from kinrl.logs.paging import paged
 
 # Leading zeros, huge exponents and runs of digits too long for a float mark names, not quantities.
 _NAME_LIKE = r"^[+-]?0[0-9]|[0-9][eE][0-9]{3}|^[0-9]{17,}$"
@@ -40,23 +40,13 @@ def read_observation(cast: Cast, field: Field, known: Column | None, layout: Lay
     values = _values(field, kind, layout, few=MAX_WHOLE_NUMBERS)
     if isinstance(values, tuple):
         codes, labels = values
-        return Observed(
-            Column(name, labels),
-            spill.computed(layout.rows, np.int16, lambda span: codes[span] + 1),
-            None,
-            known is None,
-        )
-    missing = spill.first_where(layout.rows, lambda span: np.isnan(values[span])) is not None
+        return Observed(Column(name, labels), paged(codes.astype(np.int16) + 1), None, known is None)
+    missing = bool(np.isnan(values).any())
     if known is None:
         column = Column.binned(name, values, missing=missing)
     else:
         column = replace(known, labels=(*known.labels, None)) if missing and None not in known.labels else known
-    return Observed(
-        column,
-        spill.computed(layout.rows, np.int16, lambda span: column.encode_numbers(values[span])),
-        values,
-        known is None,
-    )
+    return Observed(column, paged(column.encode_numbers(values)), values, known is None)
 
 
 def plain_numbers(field: Field) -> Floats | None:
@@ -72,17 +62,14 @@ def read_covariate(cast: Cast, field: Field, layout: Layout, *, from_earliest: b
     kind = cast.forced_kind(field)
     if kind != "categorical" and (instants := _instants(field)) is not None:
         instants = layout.arranged(instants)
-        days = spill.computed(
-            layout.rows, np.float64, lambda span: np.where(instants[span] == NO_INSTANT, np.nan, instants[span] / DAY)
-        )
+        days = paged(np.where(instants == NO_INSTANT, np.nan, instants / DAY))
         days -= np.fmin.reduce(days) if from_earliest else 0
         return Covariate(days)
     values = _values(field, kind, layout, few=0)
     if isinstance(values, tuple):
         codes, labels = values
         return Covariate(codes, tuple(MISSING_LABEL if label is None else label for label in labels))
-    row = spill.first_where(layout.rows, lambda span: np.isinf(values[span]))
-    if row is not None:
+    if (row := first_of(np.isinf(values))) is not None:
         raise field.error(layout.table_row(row), "the number is infinite. Write a finite one, or leave the cell empty.")
     return Covariate(values)
 
@@ -92,9 +79,7 @@ def read_task_feature(cast: Cast, field: Field, layout: Layout) -> Covariate:
     feature = read_covariate(cast, field, layout, from_earliest=False)
     labels, offsets = feature.labels, layout.task_offsets
     blank = labels.index(MISSING_LABEL) if labels and MISSING_LABEL in labels else np.nan
-    values = spill.computed(
-        layout.rows, np.float64, lambda span: np.where(feature.values[span] == blank, np.nan, feature.values[span])
-    )
+    values = np.where(feature.values == blank, np.nan, feature.values)
     lowest, highest = np.fmin.reduceat(values, offsets[:-1]), np.fmax.reduceat(values, offsets[:-1])
     if (lowest < highest).any():
         task = int((lowest < highest).argmax())
@@ -143,14 +128,13 @@ def _values(
     found = field.labels(distinct)
     codes, labels = layout.arranged(found.codes), [*found.names, None]
     seen = np.zeros(len(labels), bool)
-    for span in spill.spans(layout.rows):
-        seen[codes[span]] = True
+    seen[codes] = True
     used = np.flatnonzero(seen).tolist()
     if all(label is None or truth_of(label) is not None for label in labels):
         used.sort(key=lambda code: (labels[code] is None, truth_of(labels[code] or "") is True))
     renumbered = np.zeros(len(labels), np.int32)
     renumbered[used] = np.arange(len(used))
-    return spill.gathered(renumbered, codes), tuple(labels[code] for code in used)
+    return paged(renumbered[codes]), tuple(labels[code] for code in used)
 
 
 def _starts_with_decimals(field: Field) -> bool:

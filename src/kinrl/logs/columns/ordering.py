@@ -1,4 +1,4 @@
-"""Putting a table's rows in order of task, episode and step, in memory that does not grow with the rows."""
+"""Putting a table's rows in order of task, episode and step."""
 
 from dataclasses import dataclass, replace
 from hashlib import blake2b
@@ -7,16 +7,15 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, first_of
 from kinrl.errors import InputError
-from kinrl.logs import spill
 from kinrl.logs.cells.dates import DAY
 from kinrl.logs.cells.fields import NO_INSTANT, NO_LABEL, Field, Labels
 from kinrl.logs.cells.numbers import parse_numbers
 from kinrl.logs.columns.casting import Cast
-from kinrl.logs.episodes import offsets_of
 from kinrl.logs.labels import counted, quoted
 from kinrl.logs.limits import MAX_STAGES
+from kinrl.logs.paging import paged
 from kinrl.logs.roles import PLACE_IN_TASK
 
 Clock = Literal["numbers", "dates"]
@@ -50,7 +49,13 @@ class Layout:
 
     def arranged(self, values: np.ndarray) -> np.ndarray:
         """A column in the table's order, put in the log's."""
-        return values if self.order is None else spill.gathered(values, self.order)
+        return values if self.order is None else paged(values[self.order])
+
+    def following(self) -> Bools:
+        """`[rows - 1]`: whether the next row is in the same episode."""
+        inside = np.ones(self.rows - 1, bool)
+        inside[self.offsets[1:-1] - 1] = False
+        return inside
 
     def table_row(self, row: int) -> int:
         return int(row if self.order is None else self.order[row])
@@ -68,14 +73,8 @@ class Layout:
             return None
         names = self.episode_names.cast(pl.Binary)
         dtype = np.dtype((np.bytes_, min(_NAME_BYTES, names.bin.size().to_numpy().max())))
-
-        def encoded(span: slice) -> np.ndarray:
-            own = names[span].to_list()
-            return np.array(
-                [name if len(name) <= _NAME_BYTES else blake2b(name, digest_size=24).hexdigest() for name in own], dtype
-            )
-
-        return spill.gathered(spill.computed(len(names), dtype, encoded), self.episodes)
+        short = (name if len(name) <= _NAME_BYTES else blake2b(name, digest_size=24).hexdigest() for name in names)
+        return paged(np.fromiter(short, dtype, len(names))[self.episodes])
 
     def split(self, starts: Ints) -> "Layout":
         """With an episode also beginning at each of these rows."""
@@ -100,18 +99,11 @@ class Layout:
     def _closed_up(self, dropped: Ints) -> "Layout":
         offsets = self.offsets - dropped.searchsorted(self.offsets)
         kept = np.flatnonzero(np.diff(offsets))
-        shifts = dropped - np.arange(len(dropped))
-
-        def table_rows(span: slice) -> Ints:
-            rows = np.arange(span.start, span.stop)
-            rows += shifts.searchsorted(rows, side="right")
-            return rows if self.order is None else self.order[rows]
-
         used, tasks = np.unique(self.tasks[kept], return_inverse=True)
         return replace(
             self,
             offsets=np.append(offsets[kept], offsets[-1]),
-            order=spill.computed(int(offsets[-1]), np.int64, table_rows),
+            order=paged(np.delete(np.arange(self.rows) if self.order is None else self.order, dropped)),
             tasks=tasks.astype(np.int32),
             task_names=tuple(self.task_names[task] for task in used),
             episodes=self.episodes[kept],
@@ -153,47 +145,30 @@ class Arrangement:
 
     def times(self, layout: Layout) -> tuple[str, Floats, bool]:
         """The name of time in the study, its value for each row of a layout, and whether it counts days."""
-        rows, task_offsets = layout.rows, layout.task_offsets
+        firsts, lengths = layout.task_offsets[:-1], np.diff(layout.task_offsets)
         if self.episode_times is not None and len(layout.tasks) > len(layout.task_names):
-            timing, by_episode = self.episode_times, self.episode_times.values[layout.episodes]
-            values = spill.computed(rows, by_episode.dtype, lambda span: by_episode[spill.owners(layout.offsets, span)])
+            timing = self.episode_times
         elif self.steps is not None and (self.steps.clock == "dates" or len(layout.tasks) == len(layout.task_names)):
-            timing, values = self.steps, layout.arranged(self.steps.values)
+            timing = self.steps
         else:
-            return (
-                PLACE_IN_TASK,
-                spill.computed(
-                    rows,
-                    np.float64,
-                    lambda span: np.arange(span.start, span.stop) - task_offsets[spill.owners(task_offsets, span)],
-                ),
-                False,
-            )
+            return PLACE_IN_TASK, paged(np.arange(layout.rows, dtype=float) - np.repeat(firsts, lengths)), False
+        values = self._by_row(timing, layout)
         if timing.clock == "numbers":
-            return (
-                timing.name,
-                values if values.dtype == np.float64 else spill.computed(rows, np.float64, values.__getitem__),
-                False,
-            )
-        starts = np.minimum.reduceat(values, task_offsets[:-1])
-        return (
-            timing.name,
-            spill.computed(
-                rows, np.float64, lambda span: (values[span] - starts[spill.owners(task_offsets, span)]) / DAY
-            ),
-            timing.has_dates,
-        )
+            return timing.name, paged(values.astype(float)), False
+        starts = np.repeat(np.minimum.reduceat(values, firsts), lengths)
+        return timing.name, paged((values - starts) / DAY), timing.has_dates
 
     def moments(self, layout: Layout) -> Floats | None:
         """When each row of a layout was, in days since 1970 or as the log numbers it. Dates come first."""
         found = [each for each in (self.steps, self.episode_times) if each is not None]
         if (timing := max(found, key=lambda each: each.has_dates, default=None)) is None:
             return None
+        return paged(self._by_row(timing, layout) / (DAY if timing.clock == "dates" else 1))
+
+    def _by_row(self, timing: Timing, layout: Layout) -> np.ndarray:
         if timing is self.steps:
-            values = layout.arranged(timing.values)
-        else:
-            values = np.repeat(timing.values[layout.episodes], np.diff(layout.offsets))
-        return spill.computed(layout.rows, float, lambda span: values[span] / (DAY if timing.clock == "dates" else 1))
+            return layout.arranged(timing.values)
+        return np.repeat(timing.values[layout.episodes], np.diff(layout.offsets))
 
     def skips_stages(self) -> bool:
         """Whether the numbers of the steps say more than each row's place in its episode."""
@@ -206,12 +181,8 @@ class Arrangement:
         """How often whole-number steps that mostly rise by 1 rise by more."""
         if self.steps is None or self.steps.clock == "dates":
             return 0
-        steps, offsets = self.layout.arranged(self.steps.values), self.layout.offsets
-        ones = skips = 0
-        for span in spill.spans(len(steps) - 1):
-            pairs = slice(span.start, span.stop + 1)
-            rises = np.diff(steps[pairs])[np.diff(spill.owners(offsets, pairs)) == 0]
-            ones, skips = ones + int((rises == 1).sum()), skips + int((rises > 1).sum())
+        rises, inside = np.diff(self.layout.arranged(self.steps.values)), self.layout.following()
+        ones, skips = int((inside & (rises == 1)).sum()), int((inside & (rises > 1)).sum())
         return skips if ones > skips else 0
 
 
@@ -224,15 +195,15 @@ def arrange(cast: Cast) -> Arrangement:
     notes: tuple[str, ...] = ()
     marked = not cast.roles.independent and bool(cast.one("done") or cast.one("truncated"))
     if step_field is not None and steps is not None:
-        ordered, ties = _in_step_order(layout, steps.values)
-        if ties and steps.clock == "numbers" and marked and episodes is None:
+        ordered, tie = _in_step_order(layout, steps.values)
+        if tie is not None and steps.clock == "numbers" and marked and episodes is None:
             # The count of steps starts afresh in each episode, so the file's order must tell the episodes apart.
             layout, notes = _with_endings(_grouped(cast.table.rows, tasks, None), cast)
-            ordered, ties = _in_step_order(layout, steps.values)
+            ordered, tie = _in_step_order(layout, steps.values)
         layout = ordered
-        if ties and not cast.roles.independent:
+        if tie is not None and not cast.roles.independent:
             if steps.clock == "numbers":
-                raise _repeated_step(layout, ties[0], step_field, cast)
+                raise _repeated_step(layout, tie, step_field, cast)
             notes += ("Some rows have the same time stamp as the one before, and keep the order of the file.",)
     if cast.roles.independent:
         layout = layout.row_by_row()
@@ -245,8 +216,7 @@ def arrange(cast: Cast) -> Arrangement:
 def _identifiers(field: Field, role: str) -> Labels:
     # NA may be North America, and a task or episode cannot be missing anyway.
     labels = field.labels(missing={""})
-    row = spill.first_where(len(labels.codes), lambda span: labels.codes[span] == NO_LABEL)
-    if row is not None:
+    if (row := first_of(labels.codes == NO_LABEL)) is not None:
         raise field.error(row, f"the {role} is missing. Fill it in on every row, or remove the row.")
     return labels
 
@@ -262,7 +232,7 @@ def _episodes(field: Field) -> tuple[Labels, Timing | None]:
         return labels, None
     order = np.argsort(timing.values, kind="stable")
     if (np.diff(order) != 1).any():
-        labels = Labels(spill.gathered(np.argsort(order).astype(np.int32), labels.codes), labels.names[order])
+        labels = Labels(np.argsort(order).astype(np.int32)[labels.codes], labels.names[order])
     return labels, replace(timing, values=timing.values[order])
 
 
@@ -272,10 +242,10 @@ def _steps(field: Field) -> Timing:
     numbers = "" if field.dtype.is_temporal() else field.numbers_or_obstacle()
     if not isinstance(numbers, str):
         timing = Timing(field.name, numbers, "numbers")
-        row = spill.first_where(len(numbers), lambda span: ~np.isfinite(timing.values[span]))
+        row = first_of(~np.isfinite(numbers))
     elif (instants := field.instants()) is not None:
         timing = Timing(field.name, instants, "dates")
-        row = spill.first_where(len(instants), lambda span: timing.values[span] == NO_INSTANT)
+        row = first_of(instants == NO_INSTANT)
     elif field.coded is not None:
         return _steps(field.coded)
     else:
@@ -291,28 +261,17 @@ def _steps(field: Field) -> Timing:
 
 def _grouped(rows: int, tasks: Labels | None, episodes: Labels | None) -> Layout:
     """Each episode's rows together, still in the table's order."""
-    width = 1 if episodes is None else len(episodes.names)
-
-    def keys(span: slice) -> Ints:
-        key = np.zeros(span.stop - span.start, np.int64)
-        if tasks is not None:
-            key += tasks.codes[span].astype(np.int64) * width
-        return key if episodes is None else key + episodes.codes[span]
-
-    tallies = [np.unique(keys(span), return_counts=True) for span in spill.spans(rows)]
-    distinct, places = np.unique(np.concatenate([found for found, _ in tallies]), return_inverse=True)
-    lengths = np.bincount(places, np.concatenate([counts for _, counts in tallies])).astype(np.int64)
-    offsets = offsets_of(lengths)
-    order = None
-    if spill.first_where(rows - 1, lambda span: np.diff(keys(slice(span.start, span.stop + 1))) < 0) is not None:
-        order, free = spill.allocate((rows,), np.int64), offsets[:-1].copy()
-        for span, (found, counts) in zip(spill.spans(rows), tallies, strict=True):
-            owners = distinct.searchsorted(found)
-            targets = np.repeat(free[owners] - offsets_of(counts)[:-1], counts) + np.arange(counts.sum())
-            order[targets] = span.start + np.argsort(keys(span), kind="stable")
-            free[owners] += counts
+    width, order = 1 if episodes is None else len(episodes.names), None
+    keys = np.zeros(rows, np.int64) if tasks is None else tasks.codes * np.int64(width)
+    if episodes is not None:
+        keys += episodes.codes
+    if (keys[1:] < keys[:-1]).any():
+        order = paged(np.argsort(keys, kind="stable"))
+        keys = keys[order]
+    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    distinct = keys[firsts]
     return Layout(
-        offsets=offsets,
+        offsets=np.append(firsts, rows),
         order=order,
         tasks=(distinct // width).astype(np.int32),
         task_names=("all",) if tasks is None else tuple(tasks.names),
@@ -322,22 +281,14 @@ def _grouped(rows: int, tasks: Labels | None, episodes: Labels | None) -> Layout
     )
 
 
-def _in_step_order(layout: Layout, steps: Floats | Ints) -> tuple[Layout, list[int]]:
-    """Also some rows whose step is that of the next row, if there are any. It may sort `layout.order` in place."""
-    offsets, order, ties = layout.offsets, layout.order, []
-    cuts = np.unique(offsets[offsets.searchsorted([*range(0, layout.rows, spill.BATCH_ROWS), layout.rows])])
-    for span in map(slice, cuts[:-1], cuts[1:]):
-        owners = spill.owners(offsets, span)
-        inside = owners[1:] == owners[:-1]
-        values = steps[span] if order is None else steps[order[span]]
-        if not (inside & (values[1:] <= values[:-1])).any():
-            continue
-        if order is None:
-            order = spill.computed(layout.rows, np.int64, lambda each: np.arange(each.start, each.stop))
-        moves = np.lexsort((values, owners))
-        order[span], values = order[span][moves], values[moves]
-        ties += (span.start + np.flatnonzero(inside & (values[1:] == values[:-1]))[:1]).tolist()
-    return replace(layout, order=order), ties
+def _in_step_order(layout: Layout, steps: Floats | Ints) -> tuple[Layout, int | None]:
+    """Also the first row whose step is that of the next row, if there is one."""
+    values, inside = layout.arranged(steps), layout.following()
+    if (inside & (values[1:] < values[:-1])).any():
+        moves = np.lexsort((values, np.append(False, ~inside).cumsum(dtype=np.int32)))
+        layout = replace(layout, order=paged(moves if layout.order is None else layout.order[moves]))
+        values = values[moves]
+    return layout, first_of(inside & (values[1:] == values[:-1]))
 
 
 def _repeated_step(layout: Layout, row: int, field: Field, cast: Cast) -> InputError:
@@ -368,7 +319,7 @@ def _with_endings(layout: Layout, cast: Cast) -> tuple[Layout, tuple[str, ...]]:
     ends: dict[str, Ints] = {}
     for role in ("done", "truncated"):
         marks = [layout.arranged(field.truths()) for field in cast.all(role)]
-        ends[role] = _marked(marks[0]) + 1 if marks else np.empty(0, np.int64)
+        ends[role] = np.flatnonzero(marks[0] == 1) + 1 if marks else np.empty(0, np.int64)
     early = {role: rows[layout.offsets[layout.offsets.searchsorted(rows)] != rows] for role, rows in ends.items()}
     if len(early["done"]) and layout.episode_names is not None:
         episode = int(layout.offsets.searchsorted(early["done"][0])) - 1
@@ -384,7 +335,3 @@ def _with_endings(layout: Layout, cast: Cast) -> tuple[Layout, tuple[str, ...]]:
         notes = (f"{lead} new episode starts after each of {counted(len(starts), 'row')} marked {marks_used}.",)
         layout = layout.split(starts)
     return replace(layout, ended=np.isin(layout.offsets[1:], ends["done"])), notes
-
-
-def _marked(truths: Ints) -> Ints:
-    return spill.all_where(len(truths), lambda span: truths[span] == 1)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats
+from kinrl.arrays import Bools, Floats, first_of
 from kinrl.errors import InputError
-from kinrl.logs import amounts, spill
+from kinrl.logs import amounts
 from kinrl.logs.cells.fields import NO_LABEL, Field
 from kinrl.logs.columns.casting import Cast
 from kinrl.logs.columns.decisions import DecisionRows
 from kinrl.logs.labels import listing, number_text, truth_of
+from kinrl.logs.paging import paged
 from kinrl.logs.roles import flag
 
 _ROUNDING = 1e-6
@@ -39,7 +40,7 @@ def _stated(cast: Cast, role: str, *, densities: bool) -> Floats | None:
     field, given, rows = cast.one(role), getattr(cast.roles, role), cast.table.rows
     if field is not None:
         stated = field.numbers("Write the probability as a number from 0 to 1.")
-        return None if spill.first_where(rows, lambda span: ~np.isnan(stated[span])) is None else stated
+        return None if np.isnan(stated).all() else stated
     if isinstance(given, float):
         if not 0 < given <= (np.inf if densities else 1):
             raise InputError(f"{flag(role)} is {number_text(given)}. It must be above 0 and at most 1.")
@@ -48,23 +49,15 @@ def _stated(cast: Cast, role: str, *, densities: bool) -> Floats | None:
 
 
 def _of_actions_taken(cast: Cast, decisions: DecisionRows, role: str, stated: Floats, kept: Bools) -> Floats:
-    treating = _treating(cast, decisions) if role == "treat_probability" else None
-
-    def of_action_taken(span: slice) -> Floats:
-        chance = stated[span]
-        if treating is not None:
-            chance = np.where(treating[decisions.actions[span]], chance, 1 - chance)
-        used = decisions.available[span] & (decisions.actions[span] != NO_LABEL) & kept[span]
-        if decisions.menus is not None:
-            used &= ~decisions.menus.single[decisions.menus.codes[span]]
-        bad = used & ~((chance > 0) & (stated[span] >= 0) & (stated[span] <= 1 + _ROUNDING))
-        if bad.any():
-            raise _impossible(
-                cast, cast.one(role), role, span.start + int(bad.argmax()), float(stated[span][bad.argmax()])
-            )
-        return np.where(used, np.minimum(chance, 1), 1)
-
-    return spill.computed(len(stated), np.float64, of_action_taken)
+    chances = stated
+    if role == "treat_probability":
+        chances = np.where(_treating(cast, decisions)[decisions.actions], stated, 1 - stated)
+    used = decisions.available & (decisions.actions != NO_LABEL) & kept
+    if decisions.menus is not None:
+        used &= ~decisions.menus.single[decisions.menus.codes]
+    if (row := first_of(used & ~((chances > 0) & (stated >= 0) & (stated <= 1 + _ROUNDING)))) is not None:
+        raise _impossible(cast, cast.one(role), role, row, float(stated[row]))
+    return paged(np.where(used & (chances < 1), chances, 1.0))
 
 
 def _impossible(cast: Cast, field: Field | None, role: str, row: int, stated: float) -> InputError:

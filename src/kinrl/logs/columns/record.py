@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from kinrl.arrays import Floats
-from kinrl.logs import hashing, spill
+from kinrl.logs import hashing
 from kinrl.logs.cells.fields import NO_LABEL, Field
 from kinrl.logs.cells.texts import as_texts
 from kinrl.logs.columns.casting import Cast
@@ -59,7 +59,7 @@ def names_in(field: Field, role: str) -> Hashes:
         texts = as_texts(cells).fill_null("")
         return np.where((texts == "").to_numpy(), np.uint64(0), hashed(texts))
 
-    names = spill.joined(map(batch, field.batches()), (field.table.rows,), np.uint64)
+    names = field.mapped(batch, np.uint64)
     if not names.all():
         raise field.error(int(names.argmin()), f"the {role} is missing. Fill it in on every row.")
     return names

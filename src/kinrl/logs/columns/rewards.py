@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from kinrl.arrays import Floats, Ints
-from kinrl.logs import spill
+from kinrl.arrays import Floats, Ints, first_of
 from kinrl.logs.cells.fields import MISSING_NUMBERS, NO_LABEL, Field
 from kinrl.logs.cells.texts import as_texts
 from kinrl.logs.columns.casting import Cast
@@ -29,7 +28,7 @@ class Rewards:
 def read_rewards(cast: Cast, layout: Layout, actions: Ints, *, pending: bool) -> Rewards:
     field, policy, rows = cast.fields["reward"][0], cast.roles.missing_reward, cast.table.rows
     rewards, notes = reward_numbers(field), coding_notes(field)
-    blank = spill.all_where(rows, lambda span: np.isnan(rewards[span]) & (actions[span] != NO_LABEL))
+    blank = np.flatnonzero(np.isnan(rewards) & (actions != NO_LABEL))
     if policy == "zero" and len(blank):
         rewards[blank] = 0
         return Rewards(rewards, (*notes, f"A missing reward counts as 0 in {counted(len(blank), 'row')}."))
@@ -55,8 +54,7 @@ def reward_numbers(field: Field) -> Floats:
     # Written out, NaN is a sum gone wrong more often than an empty cell.
     missing = MISSING_NUMBERS if field.roles.missing_reward else MISSING_NUMBERS - {"NaN", "nan"}
     rewards = field.numbers("Write the reward as a number, or leave the cell empty if it is unknown.", missing)
-    row = spill.first_where(len(rewards), lambda span: np.abs(rewards[span]) > 1e100)
-    if row is not None:
+    if (row := first_of(np.abs(rewards) > 1e100)) is not None:
         raise field.error(row, f"{field.cell(row)} is not a finite number of ordinary size. Write one within ±1e100.")
     return rewards
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from kinrl.arrays import Ints
 from kinrl.errors import InputError
-from kinrl.logs import spill
 from kinrl.logs.cells.fields import NO_LABEL, Field
 from kinrl.logs.checks.cautions import log_warnings
 from kinrl.logs.checks.clustering import unnamed_cluster, with_clusters
@@ -30,6 +29,7 @@ from kinrl.logs.episodes import AMOUNT, TIME, Episodes
 from kinrl.logs.labels import counted, listing, number_text, quoted
 from kinrl.logs.limits import MAX_COLUMNS
 from kinrl.logs.log import Log
+from kinrl.logs.paging import side_by_side
 from kinrl.logs.recoding import within_limits
 
 _REASONS = ("missing action", "missing reward", "pending reward", "weight of 0")
@@ -84,7 +84,7 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
         offsets=layout.offsets,
         tasks=layout.tasks,
         ended=layout.ended,
-        observations=spill.stacked([each.codes for each in observed], layout.rows),
+        observations=side_by_side([each.codes for each in observed], layout.rows),
         actions=actions,
         rewards=layout.arranged(decisions.rewards),
         propensities=None if propensities is None else layout.arranged(propensities),
@@ -164,7 +164,7 @@ def _with_limits(codebook: Codebook, limits: tuple[Limit, ...]) -> Codebook:
 def _reasons_to_drop(cast: Cast, arrangement: Arrangement, decisions: DecisionRows) -> Ints:
     """For each row of the table: 0, or its place in `_REASONS`, from 1."""
     layout = arrangement.layout
-    reasons = spill.computed(layout.rows, np.int8, lambda span: decisions.actions[span] == NO_LABEL)
+    reasons = (decisions.actions == NO_LABEL).astype(np.int8)
     if cast.roles.missing_reward == "drop" and layout.rows == len(layout.tasks):
         reasons[np.isnan(decisions.rewards) & (reasons == 0)] = 2
     if cast.roles.settle:
@@ -178,7 +178,7 @@ def _without(cast: Cast, layout: Layout, reasons: Ints) -> tuple[Layout, dict[st
     if not reasons.any():
         return layout, {}
     reasons = layout.arranged(reasons)
-    rows = spill.all_where(layout.rows, lambda span: reasons[span] > 0)
+    rows = np.flatnonzero(reasons)
     counts = zip(_REASONS, np.bincount(reasons[rows], minlength=len(_REASONS) + 1)[1:].tolist(), strict=True)
     dropped = {reason: count for reason, count in counts if count}
     if len(rows) == layout.rows:

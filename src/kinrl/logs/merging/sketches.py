@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kinrl.logs import hashing, spill
+from kinrl.logs import hashing
 from kinrl.logs.checks.evidence import LOG_EVIDENCE
 from kinrl.logs.contents import Contents, places_in_task
 from kinrl.logs.hashing import Hashes, Runs, combined
@@ -71,25 +71,25 @@ def seen_share(sketch: np.ndarray, log: Contents) -> float:
 
 
 def _keys(log: Contents, outcomes: Hashes, width: int) -> Iterator[Hashes]:
-    """One kind at a time, and a batch at a time, since the log may be larger than memory."""
+    """One kind at a time, to save memory."""
     episodes, situations = log.episodes, hashing.situations(log)
     tasks = hashing.of_labels(log.task_names)[episodes.tasks]
     names = None if log.episode_names is None else hashing.of_names(log.episode_names)
     steps = places_in_task(episodes) if names is None else episodes.steps
 
     def place(span: slice) -> Hashes:
-        owners = spill.owners(episodes.offsets, span)
+        owners = episodes.owners(span)
         return combined(*(each[owners] for each in (tasks, names) if each is not None), steps[span])
 
     def observed(span: slice) -> Hashes:
-        return combined(tasks[spill.owners(episodes.offsets, span)], situations[span])
+        return combined(tasks[episodes.owners(span)], situations[span])
 
     def before(span: slice) -> Hashes:
         earlier = np.take(outcomes, np.arange(span.start - width, span.stop - 1), mode="wrap")
         return combined(Runs(earlier).windows(width))
 
     for kind, of_span in enumerate((place, observed, before)):
-        keys = spill.computed(episodes.rows, np.uint64, of_span)
+        keys = hashing.in_batches(of_span, episodes.rows)
         keys &= ~(_OUTCOME | _KIND)
         keys |= np.uint64(kind << 16)
         yield keys
