@@ -290,6 +290,70 @@ class Sepsis(World):
         return self.model["expert_policy"][self.state].argmax(axis=1)
 
 
+class MountainCar(Packaged):
+    """Gymnasium's, with engines that differ in strength."""
+
+    actions, tasks, steps, discount, explore, trials = 3, 10, 200, 0.99, 0.4, 200
+
+    def begun(self, task, seed):
+        import gymnasium
+
+        env = gymnasium.make("MountainCar-v0").unwrapped
+        env.force = 0.001 + 0.0001 * task
+        return env, env.reset(seed=seed)[0]
+
+    def rule(self, seen):
+        """Push the way that it is going."""
+        return 2 * (seen[:, 1] >= 0)
+
+
+class Bandits(Packaged):
+    """POPGym's ten arms, whose odds are drawn for each episode. It shows whether the last pull won."""
+
+    actions, steps, discount, explore = 10, 100, 0.98, 0.3
+
+    def begun(self, task, seed):
+        from popgym.envs.multiarmed_bandit import MultiarmedBanditEasy
+
+        env = MultiarmedBanditEasy()
+        return env, env.reset(seed=seed)[0]
+
+    def stepped(self, env, action):
+        seen, reward, *_ = env.step(action)
+        return seen, np.sign(reward), False
+
+    def logger(self, rng):
+        """Stay after a win, and go on to the next arm after a loss."""
+
+        def choose(step, seen, last):
+            usual = (last + (seen[:, 0] == 0)) % self.actions if step else np.zeros(len(seen), int)
+            chances = self.explore / self.actions + (1 - self.explore) * np.eye(self.actions)[usual]
+            actions = drawn(chances, rng)
+            return actions, chances[np.arange(len(actions)), actions]
+
+        return choose
+
+
+class Lake(Packaged):
+    """Gymnasium's slippery FrozenLake, seen as a row and a column."""
+
+    actions, steps, discount, explore, trials = 4, 100, 0.99, 0.5, 2000
+
+    def begun(self, task, seed):
+        from gymnasium.envs.toy_text import FrozenLakeEnv
+
+        env = FrozenLakeEnv()
+        return env, divmod(env.reset(seed=seed)[0], 4)
+
+    def stepped(self, env, action):
+        seen, reward, ended, *_ = env.step(action)
+        return divmod(seen, 4), reward, ended
+
+    def rule(self, seen):
+        """Down to the last row, and then right."""
+        return 1 + (seen[:, 0] == 3)
+
+
 TUNING = {
     "glucose": Glucose,
     "HIV": Hiv,
@@ -299,5 +363,8 @@ TUNING = {
     "treatment": Treatment,
     "recall": Recall,
     "pole": PoleByPositions,
+    "pendulum": Pendulum,
+    "supply": Supply,
+    "sepsis": Sepsis,
 }
-UNSEEN = {"pendulum": Pendulum, "supply": Supply, "sepsis": Sepsis}
+UNSEEN = {"mountain car": MountainCar, "bandits": Bandits, "lake": Lake}

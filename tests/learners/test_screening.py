@@ -15,6 +15,7 @@ def test_a_column_that_matters_only_later_is_kept_among_many_of_noise(seed):
     actions = np.where(rng.random(rows) < 0.5, cards, rng.integers(4, size=rows))
     table = {f"x{place}": rng.normal(size=rows) for place in range(40)} | {"x card": cards, "action": actions}
     table |= {"episode": np.arange(rows) // 40, "reward": (actions == np.roll(cards, 4)) * 1.0}
+    table["propensity"] = 0.125 + 0.5 * (actions == cards)
     log = kinrl.read_log(pl.DataFrame(table), observation="x*")
     kept = FeatureRows(log, Settings(), LogShape.of(log), rng).history.features
     assert log.codebook.places["x card"] in {each.input for each in kept}

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from kinrl.arrays import Floats, Ints, spans
 from kinrl.logs.contents import Contents
+from kinrl.logs.paging import joined
 
 Hashes = NDArray[np.uint64]
 
@@ -64,10 +65,7 @@ def situations(log: Contents) -> Hashes:
 
 def in_batches(of_span: Callable[[slice], Hashes], rows: int) -> Hashes:
     """A hash passes over its rows many times, so they should stay in the cache."""
-    result = np.empty(rows, np.uint64)
-    for span in spans(rows, _CACHED_ROWS):
-        result[span] = of_span(span)
-    return result
+    return joined(map(of_span, spans(rows, _CACHED_ROWS)), (rows,), np.uint64)
 
 
 def occurrences(hashes: Hashes) -> Ints:

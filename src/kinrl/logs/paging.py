@@ -11,7 +11,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kinrl.arrays import Ints, spans
+from kinrl.arrays import BATCH_ROWS, Ints, spans
 from kinrl.files import naming
 
 PAGED_ROWS = 4_000_000
@@ -45,6 +45,8 @@ def joined(batches: Iterable[np.ndarray], shape: tuple[int, ...], dtype: DTypeLi
     for batch in batches:
         result[start : start + len(batch)] = batch
         start += len(batch)
+        if start % BATCH_ROWS < len(batch):
+            hand_back_pages()
     return result
 
 
