@@ -1,5 +1,7 @@
 """Work done a batch of rows at a time gives what it gives on all rows at once."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +13,7 @@ import kinrl
 from kinrl import arrays
 from kinrl.evaluation.excursions import outcomes
 from kinrl.evaluation.weights import Weighted, discounts_for
+from kinrl.features.history import History, HistoryFeature
 from kinrl.logs import paging, splits
 from kinrl.models import propensities
 
@@ -62,3 +65,15 @@ def test_a_wide_log_gives_a_smaller_sample(monkeypatch):
         frame = pl.DataFrame(rng.normal(size=(400, columns)), [f"x{place}" for place in range(columns)], orient="row")
         frame = frame.with_columns(action=rng.integers(2, size=400), reward=rng.normal(size=400))
         assert splits.manageable(kinrl.read_log(frame, observation="x*", independent=True).episodes, rng).rows == rows
+
+
+def test_a_batch_of_inputs_is_freed_without_waiting_for_the_garbage_collector():
+    history = History((HistoryFeature("", 0, less=HistoryFeature("", 1)),), 2)
+    inputs = np.ones((5, 4))
+    gc.disable()
+    try:
+        history.values(np.array([0, 5]), inputs)
+        watched, inputs = weakref.ref(inputs), None
+        assert watched() is None
+    finally:
+        gc.enable()

@@ -49,6 +49,14 @@ class HistoryFeature:
     def inputs(self) -> tuple[int, ...]:
         return (self.input, self.less.input) if self.less else (self.input,)
 
+    def number(self, inputs: Floats) -> Floats:
+        """`[rows]`, from `[rows, inputs]`."""
+        own = inputs[:, self.input]
+        if self.numbers:
+            # One spare slot at the end catches every code past the largest, and `NO_ACTION`.
+            own = np.array([*self.numbers, None], float).take(own.astype(int).clip(-1, len(self.numbers)))
+        return own - self.less.number(inputs) if self.less else own
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -114,15 +122,8 @@ class History:
 
     def _decoded(self, inputs: Floats) -> Floats:
         """The numbers that must be worked out, and then the inputs."""
-
-        def number(feature: HistoryFeature) -> Floats:
-            own = inputs[:, feature.input]
-            if feature.numbers:
-                # One spare slot at the end catches every code past the largest, and `NO_ACTION`.
-                own = np.array([*feature.numbers, None], float).take(own.astype(int).clip(-1, len(feature.numbers)))
-            return own - number(feature.less) if feature.less else own
-
-        return np.column_stack([*map(number, self._derived.values()), inputs]) if self._derived else inputs
+        derived = [each.number(inputs) for each in self._derived.values()]
+        return np.column_stack([*derived, inputs]) if derived else inputs
 
     @lazy
     def _derived(self) -> dict[tuple[int, ...], HistoryFeature]:
