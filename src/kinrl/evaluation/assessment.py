@@ -38,6 +38,10 @@ _DISAGREE = (
     "The estimators disagree on whether the policy gains or loses ({}), so the verdict is unclear however many "
     "episodes there are. A pilot with --explore would settle it."
 )
+_LUCKY = (
+    "What each action earns differs from episode to episode, and current practice reacts to it. Models of such a log "
+    "mistake that luck for a policy's merit, so they cannot show a gain. A pilot can."
+)
 _BOUNDED = (
     "Rewards are unknown more often under some actions than under others, and those that are missing may be the best "
     "or the worst. The intervals reach to Lee's bounds for that."
@@ -103,6 +107,9 @@ class Assessment:
         if simulated and self.delivered:
             # Held-out rows understate the delivered policy, and its own rows flatter it. The interval holds both.
             reach = reach[0], reach[1] + max(simulated.estimate + self._lead(chosen).estimate - gain.estimate, 0)
+        lucky = basis == "model" and self.replay.parts[0].part.owner.follows_luck
+        if lucky:
+            reach = reach[0] + self._unconfirmed(gain.estimate, chosen, against), reach[1] + abs(gain.estimate)
         policy, gain = policy.extended(*reach), gain.extended(*reach)
 
         decisions = (
@@ -133,6 +140,7 @@ class Assessment:
         if unfounded or (degenerate and basis == "weights"):
             policy, gain = Interval(policy.estimate), Interval(gain.estimate)
         warnings = [*([misfit.warning] if misfit else []), *self.overlap.warnings, *[_BOUNDED] * any(bias)]
+        warnings += [_LUCKY] * lucky
         if (
             gain.low is not None
             and not simulated
@@ -237,6 +245,18 @@ class Assessment:
     def _decision_skew(self) -> float:
         units = self.question.units
         return skew_of(units.per_episode(units.rewards) / units.lengths)
+
+    @property
+    def stepwise(self) -> Scores:
+        """The gain per decision, were it made at every step of an episode. It needs no model."""
+        return replace(self._decisions, totals=self._decisions.totals * self.question.recorded.sum())
+
+    def _unconfirmed(self, gain: float, chosen: Bools, against: "Assessment | None") -> float:
+        """All of a modelled gain, and any loss per decision too. A gain per decision proves nothing here, since it may
+        rest on what the logger had found out."""
+        both = [self, *([Assessment(self.delivered)] if self.delivered else [])]
+        least = min(each.stepwise.within(chosen).estimate for each in both)
+        return abs(gain) + max((against.stepwise.within(chosen).estimate if against else 0) - least, 0)
 
     def shortfall(self, chosen: Bools) -> float:
         """How much less the delivered policy earns than the folds' policies, beyond one standard error. Its own rows

@@ -131,12 +131,12 @@ class HeldOut:
         fold: Fold,
         groups: Sequence[Group],
         seed: int,
-        *,
         past_rewards: bool = True,
         simulator: Simulator | None = None,
+        follows_luck: bool = False,
     ) -> None:
         """`past_rewards` lets the models of the value see them. The `simulator` is of the held-out rows alone."""
-        self.simulator = simulator
+        self.simulator, self.follows_luck = simulator, follows_luck
         self.question, self.fold, self.seed, self.past_rewards = question, fold, seed, past_rewards
         rows = int(np.clip(_FOLD_ROWS // len(groups), _LEAST_PART_ROWS, _PART_ROWS))
         present = np.bincount(fold.pieces.tasks[fold.held], minlength=len(question.log.task_names)) > 0

@@ -14,7 +14,8 @@ from kinrl.logs.labels import counted, number_of
 
 _RECENT, _LONG_RUN, _RESTARTED = 0.4, 0.12, 0.25
 """The weight of the latest row in each kind of running mean."""
-MOST_LABELS, _MOST_REMEMBERED_LABELS, _MOST_ACTIONS = 64, 16, 8
+MOST_LABELS, _MOST_REMEMBERED_LABELS = 64, 16
+_MOST_ACTIONS, _MOST_REMEMBERED_ACTIONS = 16, 8
 _LABELS_BESIDE_NUMBERS = 100
 _FEW_STEPS = 10
 _GAP_ROWS, _GAP_COLUMNS, _MOST_GAPS, _GAP_EXPLAINS = 2000, 12, 2, 0.2
@@ -62,11 +63,12 @@ def history_of(
             features += _remembered(signal, restart, codebook)
         for action in sorted(common):
             label, did = codebook.actions[action], HistoryFeature("", count, action)
-            features += [
-                replace(did, name=f"the last action was {label}"),
-                replace(did, name=f"steps since {label}", summary="since"),
-                replace(did, name=f"the recent share of {label}", summary="mean", rate=_RESTARTED),
-            ]
+            features.append(replace(did, name=f"the last action was {label}"))
+            if action in common[:_MOST_REMEMBERED_ACTIONS]:
+                features += [
+                    replace(did, name=f"steps since {label}", summary="since"),
+                    replace(did, name=f"the recent share of {label}", summary="mean", rate=_RESTARTED),
+                ]
         if amounts := action_amounts(codebook):
             given = HistoryFeature("", count, summary="mean", numbers=amounts)
             features += [

@@ -16,6 +16,7 @@ from kinrl.models.steering import (
     actions_change_signals,
     actions_linger,
     informative_columns,
+    logger_follows_luck,
     logger_sees_more,
     past_sways_effects,
 )
@@ -59,6 +60,9 @@ class LogShape:
 
     scored: bool = False
     """It has weights, guards, limits, levers or amounts, which only learners that score actions can heed."""
+    follows_luck: bool = False
+    """Each episode has its own effects, and the logger stays with those that are good. A model with little memory
+    then credits any policy that stays with the luck that kept the logger there."""
     informative: tuple[int, ...] = ()
     """The places of the columns that tell something."""
     simulated: bool = False
@@ -99,6 +103,9 @@ class LogShape:
             scored=bool(log.roles.guard or codebook.limits or codebook.is_factored or "weight" in episodes.record),
             informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )
+        # Where actions steer numbers, what looks like an episode's own effects is the state that they led to.
+        if not blind and shape.steps > STAGES and not (shape.numbers and shape.looks_ahead):
+            shape = replace(shape, follows_luck=logger_follows_luck(episodes))
         # A hidden-state model is the better simulator of labels that actions steer.
         possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
         possible &= bool(shape.numbers or shape.amounts or shape.scored or not steered)

@@ -44,6 +44,10 @@ class FeatureRows:
         self.traits = self.table.traits
         others = [HistoryFeature(trait.name, place) for place, trait in enumerate(self.traits.traits)]
         self.history = history_of(episodes, log.codebook, others, columns=columns)
+        if shape.follows_luck:
+            # How long the logger has kept to an action tells of its luck, as a policy's own habit would not.
+            past = [each.input == self.history.columns and each.summary != "latest" for each in self.history.features]
+            self.history = self.history.keeping(np.flatnonzero(np.logical_not(past)))
         self.features = self.features_of(self.chosen)
 
     @property

@@ -146,7 +146,7 @@ def _tree(choice: Choice, episodes: Episodes, log: Log, sizes: list[int], slack:
         if loss <= (slack / teacher.unit if teacher.unit else _NOTICEABLE):
             break
     tree = replace(teacher, scorers=(forest,), habits=None, departures=None, prices=None, recurrence=None, is_tree=True)
-    return tree.trimmed(), loss * teacher.unit
+    return tree.trimmed(), loss * (teacher.unit or float(episodes.rewards.std()))
 
 
 def _regrets(preferences: Floats) -> Floats:

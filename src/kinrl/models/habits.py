@@ -8,7 +8,9 @@ from kinrl.arrays import Floats, Ints, normalized
 from kinrl.models.scikit import import_sklearn
 from kinrl.policies.forests import Forest
 
-_LEAVES, _ROWS_AN_ACTION, _MOST_ROWS = 16, 15, 8000
+_ROWS_AN_ACTION, _MOST_ROWS = 15, 8000
+_LEAST_LEAVES, _LEAVES_AN_ACTION = 16, 3
+"""Of the room that the tree has. A rule that turns on the last action needs some leaves for each."""
 _RARE = 0.02
 """An action is untried in a leaf if it has under this share of what an even split would give it."""
 
@@ -39,7 +41,7 @@ def _grown(features: Floats, actions: Ints, count: int) -> Forest:
     least = (count + np.log2(features.shape[1] * len(actions))) / len(actions)
     grown = import_sklearn("tree").DecisionTreeClassifier(
         criterion="entropy",
-        max_leaf_nodes=_LEAVES,
+        max_leaf_nodes=max(_LEAST_LEAVES, _LEAVES_AN_ACTION * count),
         min_samples_leaf=_ROWS_AN_ACTION * count,
         min_impurity_decrease=least,
         random_state=0,

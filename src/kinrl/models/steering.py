@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from kinrl.arrays import Floats, Ints, numbered
+from kinrl.arrays import Floats, Ints, means_by, numbered
 from kinrl.features.choosing import history_of
 from kinrl.features.covariates import Covariates
 from kinrl.features.history import inputs_of
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.log import Log
-from kinrl.logs.splits import piecewise
+from kinrl.logs.splits import has_single_records, piecewise
 from kinrl.models.boosting import Binned, Shape, boosted
 from kinrl.models.ridge import gram
 
@@ -74,6 +74,34 @@ def past_sways_effects(episodes: Episodes, codebook: Codebook) -> bool:
     rewards = episodes.rewards[rows] - episodes.rewards[rows].mean()
     effects = _surprises(episodes, rows) * (rewards / (np.abs(rewards).max() or 1))[:, None]
     return _related(effects, lagged, named / (np.abs(named).max(axis=0) + 1e-300))
+
+
+def logger_follows_luck(episodes: Episodes) -> bool:
+    """Whether the logger repeats an action that did well, and what an action has earned so far in an episode foretells
+    what it earns next, as a bandit's arm does."""
+    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    cells = numbered(episodes.per_row(episodes.tasks) * (not has_single_records(episodes)), episodes.moves)
+    for codes in (episodes.lagged(episodes.moves, -1), *episodes.observations.T):
+        cells = numbered(cells, codes)
+    residuals = episodes.rewards - means_by(cells, episodes.rewards)[cells]
+    residuals /= np.abs(residuals).max() or 1
+    rows = episodes.followed
+    if not _rises_with(episodes.moves[rows + 1] == episodes.moves[rows], residuals[rows], np.zeros((len(rows), 0))):
+        return False
+
+    def mean_so_far(counted: np.ndarray) -> Floats:
+        totals, counts = (episodes.running(each) - each for each in (residuals * counted, counted * 1.0))
+        return counted * totals / (counts + 2)
+
+    own = np.sum([mean_so_far(episodes.moves == each) for each in np.unique(episodes.moves)[:_MOST_SIGNALS]], axis=0)
+    given = np.column_stack(
+        [mean_so_far(np.ones(episodes.rows)), *(episodes.lagged(residuals, 0, lag) for lag in (1, 2))]
+    )
+    return _rises_with(own, residuals, given)
+
+
+def _rises_with(values: np.ndarray, residuals: Floats, given: Floats) -> bool:
+    return bool(values @ residuals > 0) and _related(residuals[:, None], values[:, None], given, _SMALL_CORRELATION)
 
 
 def _surprises(episodes: Episodes, rows: Ints) -> Floats:

@@ -56,7 +56,8 @@ class Contest:
         self._sampled = np.unique(np.concatenate([part.sampled for each in judges for part in each.held_out.parts]))
 
     def decide(self, whole: Lesson, settings: Settings, caps: Sequence[Cap]) -> Selected:
-        leaves, guarded = settings.leaves, bool(whole.log.roles.guard)
+        # Models cannot vouch for a tree here: it might pass a guard's limit, or stay on one action as if it were lucky.
+        leaves, untestable = settings.leaves, bool(whole.log.roles.guard) or self.judges[0].held_out.follows_luck
         names = [name for name in whole.candidates if all(name in each for each in self.targets)] or [
             *whole.candidates
         ][:1]
@@ -93,7 +94,7 @@ class Contest:
         if whole.candidates[winners[-1]].simulator and not leaves:
             # The folds' trees are slow to grow, and serve only to test one that might be delivered.
             trees = [distil(*jobs.pop())]
-            if guarded or trees[0].loss * self.question.recorded.sum() > allowance(standings[-1][winners[-1]]):
+            if untestable or trees[0].loss * self.question.recorded.sum() > allowance(standings[-1][winners[-1]]):
                 return Selected(trees[0].shown, full, Selection(winners[-1], contenders))
         trees = [*parallel_map(lambda job: distil(*job), jobs), *trees]
         if trees[-1].leaves < (tested := min(tree.leaves for tree in trees[:-1])):
@@ -106,9 +107,8 @@ class Contest:
         self._score([small])
         losses = [self._difference(full, small, jury) for jury in juries]
         taken = [
-            # A tree that kept the reward could still pass a guard's limit.
             bool(leaves)
-            or (not guarded and keeps_value(standing[name], tree.loss * self.question.recorded.sum(), *loss))
+            or (not untestable and keeps_value(standing[name], tree.loss * self.question.recorded.sum(), *loss))
             for standing, name, tree, loss in zip(standings, winners, trees, losses, strict=True)
         ]
         loss = Interval.around(*losses[-1], 1e6) if trees[-1].is_tree else None
@@ -137,8 +137,10 @@ class Contest:
 
         def score(fold: int, target: ByTask) -> dict[str, Scores]:
             replay = replay_of([self.judges[fold]], [target])
-            # With one step the doubly robust score is unbiased, and a model could only add its own bias.
             assessment = Assessment(replay)
+            if self.judges[fold].held_out.follows_luck:
+                return {"": assessment.stepwise.of(self._sampled)}
+            # With one step the doubly robust score is unbiased, and a model could only add its own bias.
             found = (
                 assessment.scores("model") | assessment.scores("simulator")
                 if len(question.recorded) > 1

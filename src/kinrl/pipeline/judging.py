@@ -55,10 +55,9 @@ def judges_for(
     `simulators` are any that have been learnt already, each from its fold's held-out rows alone.
     """
     log = question.log
-    modelled = shape.steered is not False and not (shape.numbers or shape.amounts or shape.crowded)
-    modelled = (
-        modelled and log.episodes.choices is None and not shape.scored and (shape.blind or not logger_sees_more(log))
-    )
+    unsuited = shape.numbers or shape.amounts or shape.crowded or shape.scored or shape.follows_luck
+    modelled = shape.steered is not False and not unsuited and log.episodes.choices is None
+    modelled = modelled and (shape.blind or not logger_sees_more(log))
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.
     past_rewards = not (shape.blind and shape.steered is False)
 
@@ -66,7 +65,7 @@ def judges_for(
         groups = _groups(fold, policies, rng) if modelled else [Group(np.arange(len(log.task_names)))]
         seed = int(rng.integers(2**32))
         simulator = learnt or _simulator(question, fold, shape, rng) if shape.simulator_judges else None
-        return Judge(HeldOut(question, fold, groups, seed, past_rewards=past_rewards, simulator=simulator))
+        return Judge(HeldOut(question, fold, groups, seed, past_rewards, simulator, shape.follows_luck))
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
     return parallel_map(lambda job: judge(*job), jobs)

@@ -31,7 +31,7 @@ class FittedQ:
             return settings.method == "fitted-q"
         if shape.numbers or shape.amounts or shape.context or shape.confounded or shape.crowded or shape.columns > 1:
             return True
-        if shape.scored or settings.capacity or not (shape.blind or shape.looks_ahead):
+        if shape.scored or shape.follows_luck or settings.capacity or not (shape.blind or shape.looks_ahead):
             return True
         # One column of labels suits a hidden-state model, unless actions leave it alone. Then their effects may be
         # delayed, or differ between tasks by degree.

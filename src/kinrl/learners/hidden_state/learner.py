@@ -19,7 +19,7 @@ class HiddenState:
             return False
         if settings.method != "auto" or settings.nodes:
             return settings.method in ("auto", "model", "tempered")
-        if (shape.crowded and shape.steps > 1) or shape.scored or settings.capacity:
+        if (shape.crowded and shape.steps > 1) or shape.scored or shape.follows_luck or settings.capacity:
             return False
         if not shape.columns:
             return True
