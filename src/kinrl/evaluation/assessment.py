@@ -109,7 +109,7 @@ class Assessment:
             reach = reach[0], reach[1] + max(simulated.estimate + self._lead(chosen).estimate - gain.estimate, 0)
         lucky = basis == "model" and self.replay.parts[0].part.owner.follows_luck
         if lucky:
-            reach = reach[0] + self._unconfirmed(gain.estimate, chosen, against), reach[1] + abs(gain.estimate)
+            reach = reach[0] + self._unconfirmed(gain.estimate, chosen, against), reach[1] + max(gain.estimate, 0)
         policy, gain = policy.extended(*reach), gain.extended(*reach)
 
         decisions = (
@@ -256,7 +256,7 @@ class Assessment:
         rest on what the logger had found out."""
         both = [self, *([Assessment(self.delivered)] if self.delivered else [])]
         least = min(each.stepwise.within(chosen).estimate for each in both)
-        return abs(gain) + max((against.stepwise.within(chosen).estimate if against else 0) - least, 0)
+        return max(gain, 0) + max((against.stepwise.within(chosen).estimate if against else 0) - least, 0)
 
     def shortfall(self, chosen: Bools) -> float:
         """How much less the delivered policy earns than the folds' policies, beyond one standard error. Its own rows
