@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -48,6 +48,21 @@ class Selected:
     simulator: Simulator | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class _Winner:
+    lesson: Lesson
+    name: str
+    standings: Mapping[str, HeldOutGain]
+
+    @property
+    def candidate(self) -> Candidate:
+        return self.lesson.candidates[self.name]
+
+    @property
+    def standing(self) -> HeldOutGain:
+        return self.standings[self.name]
+
+
 class Contest:
     def __init__(self, judges: Sequence[Judge], lessons: Sequence[Lesson]) -> None:
         self.judges, self.lessons, self.question = judges, lessons, judges[0].held_out.question
@@ -56,68 +71,73 @@ class Contest:
         self._sampled = np.unique(np.concatenate([part.sampled for each in judges for part in each.held_out.parts]))
 
     def decide(self, whole: Lesson, settings: Settings, caps: Sequence[Cap]) -> Selected:
-        # Models cannot vouch for a tree here: it might pass a guard's limit, or stay on one action as if it were lucky.
-        leaves, untestable = settings.leaves, bool(whole.log.roles.guard) or self.judges[0].held_out.follows_luck
-        names = [name for name in whole.candidates if all(name in each for each in self.targets)] or [
-            *whole.candidates
-        ][:1]
-        folds = range(len(self.judges))
-        # A fold's choices are made by the other folds, and the delivered policy's by all.
-        juries = [[other for other in folds if other != fold] or [fold] for fold in folds] + [[*folds]]
-        lessons, treed = (
-            [*self.lessons, whole],
-            bool(leaves) or (not caps and any(each.policies.pool.q for each in whole.candidates.values())),
-        )
+        offered = [*whole.candidates]
+        names = [name for name in offered if all(name in each for each in self.targets)] or offered[:1]
+        scoring = any(each.policies.pool.q for each in whole.candidates.values())
+        treed = bool(settings.leaves) or (scoring and not caps)
         if len(names) == 1 and not treed:
             return Selected(whole.candidates[names[0]].policies, [each[names[0]] for each in self.targets], None)
 
         self._score([[each[name] for each in self.targets] for name in names])
-        winners, standings = zip(
-            *(self._winner(lesson, names, jury) for lesson, jury in zip(lessons, juries, strict=True)), strict=True
-        )
-        full = [each[name] for each, name in zip(self.targets, winners, strict=False)]
-        contenders = tuple(Contender(name, each.gain, each.error) for name, each in standings[-1].items())
+        winners = [
+            self._winner(lesson, names, jury) for lesson, jury in zip([*self.lessons, whole], self._juries, strict=True)
+        ]
+        contenders = tuple(Contender(name, each.gain, each.error) for name, each in winners[-1].standings.items())
+        full = [each[winner.name] for each, winner in zip(self.targets, winners, strict=False)]
+        selection = Selection(winners[-1].name, contenders)
         if not treed:
-            return Selected(whole.candidates[winners[-1]].policies, full, Selection(winners[-1], contenders))
+            return Selected(winners[-1].candidate.policies, full, selection)
+        return self._as_trees(winners, full, selection, settings, caps)
 
-        def distil(lesson: Lesson, name: str, standing: Mapping[str, HeldOutGain], least: int = 1) -> Distilled:
-            slack = allowance(standing[name]) / self.question.recorded.sum()
-            rng = np.random.default_rng(lesson.seed)
-            own = lesson.candidates[name]
-            simulated = (own.simulator, self.question.modelled) if own.simulator else None
-            tree = distilled(own.policies, lesson.log, leaves, slack, rng, simulated, least)
-            if not (caps and tree.is_tree):
-                return tree
-            return replace(tree, policies=within_caps(tree.policies, caps, settings.explore, lesson.log.episodes, rng))
+    @property
+    def _juries(self) -> list[list[int]]:
+        """A fold's choices are made by the other folds, and the delivered policy's, which come last, by all."""
+        folds = range(len(self.judges))
+        return [[other for other in folds if other != fold] or [fold] for fold in folds] + [[*folds]]
 
-        jobs, trees = [*zip(lessons, winners, standings, strict=True)], []
-        if whole.candidates[winners[-1]].simulator and not leaves:
+    def _as_trees(
+        self, winners: list[_Winner], full: list[ByTask], selection: Selection, settings: Settings, caps: Sequence[Cap]
+    ) -> Selected:
+        """Each winner's tree, where that keeps its value or was asked for."""
+        asked, last, steps = bool(settings.leaves), winners[-1], float(self.question.recorded.sum())
+        # A tree that kept the modelled reward might still pass a guard's limit, or keep to one action as if lucky.
+        untestable = bool(last.lesson.log.roles.guard) or self.judges[0].held_out.follows_luck
+        distil, trees = partial(self._distilled, settings=settings, caps=caps), []
+        if last.candidate.simulator and not asked:
             # The folds' trees are slow to grow, and serve only to test one that might be delivered.
-            trees = [distil(*jobs.pop())]
-            if untestable or trees[0].loss * self.question.recorded.sum() > allowance(standings[-1][winners[-1]]):
-                return Selected(trees[0].shown, full, Selection(winners[-1], contenders))
-        trees = [*parallel_map(lambda job: distil(*job), jobs), *trees]
+            trees = [distil(last)]
+            if untestable or trees[0].loss * steps > allowance(last.standing):
+                return Selected(trees[0].shown, full, selection)
+        trees = [*parallel_map(distil, winners[: len(winners) - len(trees)]), *trees]
         if trees[-1].leaves < (tested := min(tree.leaves for tree in trees[:-1])):
             # Held-out rows vouch only for trees as large as the folds' were.
-            trees[-1] = distil(whole, winners[-1], standings[-1], tested)
+            trees[-1] = distil(last, least=tested)
         small = [
             own if tree.policies is own.policies else ByTask(tree.policies)
             for tree, own in zip(trees, full, strict=False)
         ]
         self._score([small])
-        losses = [self._difference(full, small, jury) for jury in juries]
+        losses = [self._difference(full, small, jury) for jury in self._juries]
         taken = [
-            bool(leaves)
-            or (not untestable and keeps_value(standing[name], tree.loss * self.question.recorded.sum(), *loss))
-            for standing, name, tree, loss in zip(standings, winners, trees, losses, strict=True)
+            asked or (not untestable and keeps_value(winner.standing, tree.loss * steps, *loss))
+            for winner, tree, loss in zip(winners, trees, losses, strict=True)
         ]
-        loss = Interval.around(*losses[-1], 1e6) if trees[-1].is_tree else None
-        by_fold = [tree if kept else own for tree, own, kept in zip(small, full, taken, strict=False)]
         return Selected(
-            trees[-1].policies if taken[-1] else trees[-1].shown, by_fold, Selection(winners[-1], contenders, loss)
+            trees[-1].policies if taken[-1] else trees[-1].shown,
+            [tree if kept else own for tree, own, kept in zip(small, full, taken, strict=False)],
+            replace(selection, tree_loss=Interval.around(*losses[-1], 1e6) if trees[-1].is_tree else None),
         )
 
-    def _winner(self, lesson: Lesson, names: list[str], jury: list[int]) -> tuple[str, dict[str, HeldOutGain]]:
+    def _distilled(self, winner: _Winner, *, settings: Settings, caps: Sequence[Cap], least: int = 1) -> Distilled:
+        own, log, rng = winner.candidate, winner.lesson.log, np.random.default_rng(winner.lesson.seed)
+        slack = allowance(winner.standing) / self.question.recorded.sum()
+        simulated = (own.simulator, self.question.modelled) if own.simulator else None
+        tree = distilled(own.policies, log, settings.leaves, slack, rng, simulated, least)
+        if not (caps and tree.is_tree):
+            return tree
+        return replace(tree, policies=within_caps(tree.policies, caps, settings.explore, log.episodes, rng))
+
+    def _winner(self, lesson: Lesson, names: list[str], jury: list[int]) -> _Winner:
         def entries(name: str) -> list[ByTask]:
             return [each[name] for each in self.targets]
 
@@ -127,9 +147,8 @@ class Contest:
             return HeldOutGain(gain, error, own.rank, own.policies.has_effects, replay.extrapolated(gain))
 
         standings = {name: standing(name) for name in names}
-        return one_standard_error(
-            standings, lambda one, other: self._difference(entries(one), entries(other), jury)[1]
-        ), standings
+        best = one_standard_error(standings, lambda one, other: self._difference(entries(one), entries(other), jury)[1])
+        return _Winner(lesson, best, standings)
 
     def _score(self, entries: list[list[ByTask]]) -> None:
         question = self.question
