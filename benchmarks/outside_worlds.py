@@ -366,5 +366,6 @@ TUNING = {
     "pendulum": Pendulum,
     "supply": Supply,
     "sepsis": Sepsis,
+    "bandits": Bandits,
 }
-UNSEEN = {"mountain car": MountainCar, "bandits": Bandits, "lake": Lake}
+UNSEEN = {"mountain car": MountainCar, "lake": Lake}
