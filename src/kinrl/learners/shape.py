@@ -104,11 +104,12 @@ class LogShape:
             informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )
         # Where actions steer numbers, what looks like an episode's own effects is the state that they led to.
-        if not blind and shape.steps > STAGES and not (shape.numbers and shape.looks_ahead):
+        if not blind and shape.steps > STAGES and not (shape.numbers and steered):
             shape = replace(shape, follows_luck=logger_follows_luck(episodes))
         # A hidden-state model is the better simulator of labels that actions steer.
         possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
         possible &= bool(shape.numbers or shape.amounts or shape.scored or not steered)
+        possible &= not shape.follows_luck
         wanted = possible and (shape.looks_ahead or past_sways_effects(episodes, codebook))
         trusted = wanted and (blind or not logger_sees_more(log, simulated=True))
         return replace(shape, simulated=wanted, simulator_judges=trusted)
