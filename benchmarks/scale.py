@@ -23,7 +23,7 @@ import polars as pl
 import psutil
 import scale_logs as logs
 
-_CAP = 2 * 10**9
+_CAP = 25 * 10**8
 """Bytes of private memory. The largest log takes 2.2 GB as arrays."""
 
 
