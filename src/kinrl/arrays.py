@@ -11,6 +11,8 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
 BATCH_ROWS = 500_000
+CACHED_ROWS = 16_384
+"""A batch that stays in the cache, for work that passes over it many times."""
 
 
 def spans(rows: int, size: int | None = None) -> Iterator[slice]:

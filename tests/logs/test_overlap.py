@@ -148,6 +148,7 @@ def test_a_log_on_disk_has_the_same_sketch_and_rows(reader, monkeypatch):
     whole = READERS[reader](frame)
     wanted = sketch(whole)
     monkeypatch.setattr(arrays, "BATCH_ROWS", 71)
+    monkeypatch.setattr(arrays, "CACHED_ROWS", 71)
     monkeypatch.setattr(paging, "PAGED_ROWS", 0)
     mapped = READERS[reader](frame)
     assert sketch(mapped).tolist() == wanted.tolist()

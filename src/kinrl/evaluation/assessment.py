@@ -242,6 +242,10 @@ class Assessment:
         return self.question.weighted(Scores(totals * counted, units.lengths * counted, weights * counted))
 
     @lazy
+    def _of_delivered(self) -> "Assessment | None":
+        return Assessment(self.delivered) if self.delivered else None
+
+    @lazy
     def _decision_skew(self) -> float:
         units = self.question.units
         return skew_of(units.per_episode(units.rewards) / units.lengths)
@@ -254,8 +258,7 @@ class Assessment:
     def _unconfirmed(self, gain: float, chosen: Bools, against: "Assessment | None") -> float:
         """All of a modelled gain, and any loss per decision too. A gain per decision proves nothing here, since it may
         rest on what the logger had found out."""
-        both = [self, *([Assessment(self.delivered)] if self.delivered else [])]
-        least = min(each.stepwise.within(chosen).estimate for each in both)
+        least = min(each.stepwise.within(chosen).estimate for each in (self, self._of_delivered) if each)
         return max(gain, 0) + max((against.stepwise.within(chosen).estimate if against else 0) - least, 0)
 
     def shortfall(self, chosen: Bools) -> float:
@@ -284,9 +287,9 @@ class Assessment:
         return lead.moved_to(max(lead.estimate, 0) / (2 * folds - 1))
 
     def _decision_instability(self, chosen: Bools) -> Scores | None:
-        if self.delivered is None:
+        if self._of_delivered is None:
             return None
-        gap = Assessment(self.delivered)._decisions.within(chosen) - self._decisions.within(chosen)
+        gap = self._of_delivered._decisions.within(chosen) - self._decisions.within(chosen)
         return replace(gap, totals=gap.totals - gap.estimate * gap.sizes)
 
     def _possible(self, policy: Interval, logger: Interval, gain: Interval) -> tuple[Interval, Interval, Interval]:

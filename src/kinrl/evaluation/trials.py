@@ -275,13 +275,10 @@ class _Trial:
 
 def _later(episodes: Episodes, lag: int) -> tuple[Floats, Bools]:
     """The reward `lag` steps on, which is 0 past an episode's end; and the rows for which it counts."""
-
-    def rewards(part: Episodes, _: slice) -> Floats:
-        return np.roll(part.rewards, -lag) * (part.steps + lag < part.per_row(part.lengths))
-
     reached = episodes.steps < episodes.per_row((episodes.lengths - lag).astype(np.int32))
+    rewards = episodes.mapped(lambda part, rows: np.roll(part.rewards, -lag) * reached[rows])
     # Where actions can end an episode, keeping only those that go on would select on their outcome.
-    return episodes.mapped(rewards), reached | episodes.length_is_earned
+    return rewards, reached | episodes.length_is_earned
 
 
 def _levels(covariate: Covariate, used: Bools) -> tuple[Ints, list[str]]:

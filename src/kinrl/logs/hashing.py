@@ -6,6 +6,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
+from kinrl import arrays
 from kinrl.arrays import Floats, Ints, spans
 from kinrl.logs.contents import Contents
 from kinrl.logs.paging import joined
@@ -13,7 +14,7 @@ from kinrl.logs.paging import joined
 Hashes = NDArray[np.uint64]
 
 _ODD = 0x9E3779B97F4A7C15
-_MOST_COLUMNS, _CACHED_ROWS = 32, 16_384
+_MOST_COLUMNS = 32
 
 
 def combined(*parts: np.ndarray) -> Hashes:
@@ -64,8 +65,7 @@ def situations(log: Contents) -> Hashes:
 
 
 def in_batches(of_span: Callable[[slice], Hashes], rows: int) -> Hashes:
-    """A hash passes over its rows many times, so they should stay in the cache."""
-    return joined(map(of_span, spans(rows, _CACHED_ROWS)), (rows,), np.uint64)
+    return joined(map(of_span, spans(rows, arrays.CACHED_ROWS)), (rows,), np.uint64)
 
 
 def occurrences(hashes: Hashes) -> Ints:

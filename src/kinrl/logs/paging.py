@@ -11,11 +11,11 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kinrl.arrays import BATCH_ROWS, Ints, spans
+from kinrl import arrays
+from kinrl.arrays import Ints, spans
 from kinrl.files import naming
 
 PAGED_ROWS = 4_000_000
-_CACHED_ROWS = 16_384
 
 _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 _listing = threading.Lock()
@@ -45,14 +45,15 @@ def joined(batches: Iterable[np.ndarray], shape: tuple[int, ...], dtype: DTypeLi
     for batch in batches:
         result[start : start + len(batch)] = batch
         start += len(batch)
-        if start % BATCH_ROWS < len(batch):
+        if start % arrays.BATCH_ROWS < len(batch):
             hand_back_pages()
     return result
 
 
 def side_by_side(columns: Sequence[Ints], rows: int) -> Ints:
     """int16 `[rows, columns]`."""
-    batches = (np.array([column[span] for column in columns]).T for span in spans(rows, _CACHED_ROWS) if columns)
+    parts = spans(rows if columns else 0, arrays.CACHED_ROWS)
+    batches = (np.array([column[span] for column in columns]).T for span in parts)
     return joined(batches, (rows, len(columns)), np.int16)
 
 

@@ -111,7 +111,7 @@ def stage_menus(
 def allowed_actions(menus: Menus, codes: Ints, available: Bools, default: int) -> Bools:
     """`[rows, actions]`, for rows with these `codes`. An unavailable row has the default action alone."""
     forced = np.arange(menus.open.shape[1]) == default
-    return paged(np.vstack([menus.open, forced])[np.where(available, codes % len(menus.open), -1)])
+    return paged(np.where(available[:, None], menus.open[codes], forced))
 
 
 def _listed(text: str, is_action: Callable[[str], bool]) -> list[str]:

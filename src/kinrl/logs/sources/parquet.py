@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from kinrl.arrays import BATCH_ROWS
+from kinrl import arrays
 from kinrl.errors import InputError
 from kinrl.logs.cells.tables import Table, nested_places
 from kinrl.logs.labels import listing
@@ -74,7 +74,7 @@ def _table(name: str, files: Sequence[Path], root: Path) -> Table:
         parts = [scan.select(pl.selectors.by_name(headers[place])) for scan in scans]
         dtype = pl.concat(parts, how="vertical_relaxed").collect_schema().dtypes()[0]
         # One query over every file would have them all open and buffered at once.
-        batches = groupby(range(len(parts)), key=lambda file: starts[file] // BATCH_ROWS)
+        batches = groupby(range(len(parts)), key=lambda file: starts[file] // arrays.BATCH_ROWS)
         return [pl.concat([parts[file].cast(dtype) for file in batch]) for _, batch in batches]
 
     return Table(
