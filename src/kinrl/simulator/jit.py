@@ -11,10 +11,14 @@ os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
 
 import jax
 
+_OPTIONS = {
+    # Arrays are so small that threads gain nothing, and Eigen's and YNNPACK's sums depend on the number of cores.
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # More optimising takes longer than it saves.
+    "xla_backend_optimization_level": 1,
+}
+
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """Arrays are so small that threads gain nothing, and would make results depend on the number of cores. More
-    optimising takes longer than it saves."""
-    return jax.jit(
-        function, compiler_options={"xla_cpu_multi_thread_eigen": False, "xla_backend_optimization_level": 1}, **options
-    )
+    return jax.jit(function, compiler_options=_OPTIONS, **options)
