@@ -51,8 +51,9 @@ OWN = {"auto": {}, "release": {}, "12 leaves": {"leaves": 12}, "20 useless colum
 METHODS = ["logger", "auto", "12 leaves", "20 useless columns", *FITTED_Q, "CQL"]
 
 
-def measure(name, method, seed, first_seed):
+def measure(name, method, seed, first_seed, explore):
     world = WORLDS[name](seed, 20 * (method == "20 useless columns"))
+    world.explore = explore or world.explore
     if method == "logger":
         return {"value": world.logger_value()}
     if method in ("12 leaves", "20 useless columns") and not first_seed:
@@ -92,6 +93,6 @@ def table(runs):
 
 
 if __name__ == "__main__":
-    found = collected(__doc__, WORLDS, METHODS, measure)
+    found = collected(__doc__, WORLDS, METHODS, measure, explore="how often every logger explores; use a new file")
     for part in found.with_columns(unseen=pl.col("world").is_in([*UNSEEN])).partition_by("unseen"):
         table(part)

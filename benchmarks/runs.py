@@ -5,13 +5,17 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 
-def collected(description, worlds, methods, measure):
-    """Every run so far. `measure(world, method, seed, is the first seed)` gives figures, or None to skip."""
+def collected(description, worlds, methods, measure, **numbers):
+    """Every run so far. `measure(world, method, seed, is the first seed)` gives figures, or None to skip.
+
+    `numbers` has the help for further options, which `measure` is given by name.
+    """
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("results", type=Path, help="each run is added, and one that is already there is not repeated")
     parser.add_argument("--worlds", nargs="+", default=[*worlds], choices=worlds, metavar="WORLD")
@@ -19,7 +23,10 @@ def collected(description, worlds, methods, measure):
     parser.add_argument("--seeds", nargs="+", type=int, default=[101, 102, 103, 104, 105])
     parser.add_argument("--release", metavar="SRC", help="the src folder of a release to compare with")
     parser.add_argument("--as-release", action="store_true", help=argparse.SUPPRESS)
+    for name, text in numbers.items():
+        parser.add_argument(f"--{name}", type=float, help=text)
     options = parser.parse_args()
+    measure = partial(measure, **{name: getattr(options, name) for name in numbers})
     options.results.touch()
     for seed in options.seeds:
         runs = map(json.loads, options.results.read_text().splitlines())
