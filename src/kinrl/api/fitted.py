@@ -18,8 +18,7 @@ from kinrl.logs.codebook import Codebook
 from kinrl.logs.labels import counted, listing, quoted, suggestion, text_of
 from kinrl.logs.log import Log
 from kinrl.pipeline.results import Result
-from kinrl.policies.controller import Controller
-from kinrl.policies.deterministic import DeterministicController
+from kinrl.policies.finite_state import FiniteStateController
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.serving.agent import Agent
 from kinrl.serving.task_agents import agent_of
@@ -279,7 +278,7 @@ class Fitted:
         number = -1 if task is None else int(self._result.numbers_of([self._name(task)])[0])
         return self._result.policy_of(self._group(task), number)
 
-    def controller(self, task: Any = None) -> DeterministicController | Controller:
+    def controller(self, task: Any = None) -> FiniteStateController:
         """A task's policy if it is a controller, or else the nearest one, with a warning if that is approximate."""
         from kinrl.exports.nearest import controller_with_warning
 

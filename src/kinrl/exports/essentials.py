@@ -8,12 +8,10 @@ import numpy as np
 
 from kinrl.arrays import Floats, Ints
 from kinrl.errors import InputError
-from kinrl.exports.imitation import columns_read
 from kinrl.features.history import History
 from kinrl.pipeline.results import Result
 from kinrl.policies.belief import BeliefPolicy
-from kinrl.policies.controller import Controller
-from kinrl.policies.deterministic import DeterministicController
+from kinrl.policies.finite_state import FiniteStateController
 from kinrl.policies.forests import Forest
 from kinrl.policies.mixtures import Ensemble, core_of, with_core
 from kinrl.policies.protocol import FittedPolicy
@@ -38,8 +36,7 @@ class Essentials:
         teacher = _teacher(result)
         policies = [_pruned(policy, whole=teacher is not None) for policy in delivered]
         teacher = teacher and teacher.trimmed()
-        readers = [each for each in (*map(core_of, policies), teacher) if isinstance(each, ScoringPolicy)]
-        kept = np.array(sorted({trait for reader in readers for trait in _traits_read(reader)}), int)
+        kept = np.array(sorted({trait for each in (*policies, teacher) if each for trait in each.traits_read}), int)
         policies = [
             with_core(each, _reading(core, kept)) if isinstance(core := core_of(each), ScoringPolicy) else each
             for each in policies
@@ -61,8 +58,7 @@ class Essentials:
     @property
     def traits_read(self) -> list[int]:
         """Of the kept traits, those that a known task's policy reads."""
-        cores = [core for each in self.policies if isinstance(core := core_of(each), ScoringPolicy)]
-        return sorted({trait for core in cores for trait in _traits_read(core)})
+        return sorted({trait for each in self.policies for trait in each.traits_read})
 
     def pseudonym(self, task: str) -> str:
         """Anyone who can guess a name can check the guess, but no name can be read off."""
@@ -85,7 +81,7 @@ class Essentials:
             for each in limit
             if each.lever is None
         }
-        return sorted(signals.union(*(columns_read(each, len(self.result.codebook.columns)) for each in readers)))
+        return sorted(signals.union(*(each.columns_read(len(self.result.codebook.columns)) for each in readers)))
 
 
 def _teacher(result: Result) -> ScoringPolicy | None:
@@ -94,14 +90,14 @@ def _teacher(result: Result) -> ScoringPolicy | None:
     policy = core_of(pool.policy)
     if result.trained.profiles or not (traits and traits.effects and isinstance(policy, ScoringPolicy)):
         return None
-    q, reads_effects = pool.q or policy, any(traits.traits[place].kind == "effect" for place in _traits_read(policy))
+    q, reads_effects = pool.q or policy, any(traits.traits[place].kind == "effect" for place in policy.traits_read)
     return q if q.random_effects and reads_effects and len(traits.effects.population.means) > 1 else None
 
 
 def _pruned(policy: FittedPolicy, *, whole: bool) -> FittedPolicy:
     """Unless the scores must stay `whole`, what adds the same to every action goes."""
     core = core_of(policy)
-    if isinstance(core, DeterministicController | Controller | Ensemble | BeliefPolicy):
+    if isinstance(core, FiniteStateController | Ensemble | BeliefPolicy):
         return policy
     if not isinstance(core, ScoringPolicy) or not all(map(_is_data, core.scorers)):
         raise InputError("This policy runs your own code, which cannot be exported. Fit with one of kinrl's methods.")
@@ -148,11 +144,6 @@ def trees_of(forest: Forest) -> list[Forest]:
             )
         )
     return trees
-
-
-def _traits_read(policy: ScoringPolicy) -> list[int]:
-    first = policy.history.columns + 2
-    return [feature.input - first for feature in policy.history.features if feature.input >= first]
 
 
 def _reading(policy: ScoringPolicy, kept: Ints) -> ScoringPolicy:

@@ -49,14 +49,6 @@ def nearest_controller(
     return replace(best, controller=controller)
 
 
-def columns_read(policy: FittedPolicy, columns: int) -> list[int]:
-    core = core_of(policy)
-    if isinstance(core, ScoringPolicy):
-        return sorted({place for feature in core.history.features for place in feature.inputs if place < columns})
-    alphabet = getattr(core, "alphabet", None)
-    return [] if alphabet is not None and len(alphabet) == 1 else [*range(columns)]
-
-
 def all_combinations(code_counts: tuple[int, ...], columns: list[int]) -> Alphabet:
     """Of these columns' codes. They are in order, so the nearest to any row is the one that it is in these columns."""
     sizes = [code_counts[column] for column in columns]
@@ -73,7 +65,7 @@ class _Teacher:
         self.memories = memories_by_steps(policy, episodes)
         self.chosen = self._choices(self.memories)
         self.carried = np.zeros(0, int) if one_step else self._carried()
-        self.read = columns_read(policy, len(codebook.columns))
+        self.read = policy.columns_read(len(codebook.columns))
         self.columns = self._affordable_columns()
         self.alphabet = all_combinations(codebook.code_counts, self.columns)
         self.inputs = self._typical_readings() if policy.reads_numbers else self.alphabet.codes

@@ -7,8 +7,8 @@ from kinrl.errors import InputError
 from kinrl.exports.essentials import Essentials
 from kinrl.logs.labels import listing
 from kinrl.pipeline.results import Result
-from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
+from kinrl.policies.finite_state import FiniteStateController
 from kinrl.policies.mixtures import core_of
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.scoring import ScoringPolicy
@@ -32,7 +32,7 @@ def _what_it_remembers(policy: FittedPolicy, result: Result) -> str | None:
         past = {*derived, policy.history.columns, policy.history.columns + 1}
         names = [each.name for each in policy.history.features if each.summary != "latest" or past & {*each.inputs}]
         return f"it reads {listing(names, 3)}" if names else None
-    if not isinstance(policy, DeterministicController | Controller):
+    if not isinstance(policy, FiniteStateController):
         return "it tracks a hidden state"
     if policy.nodes > 1 and policy.alphabet.codes[:, derived].any():
         return f"it reads {listing(codebook.columns[place].name for place in derived)}"

@@ -11,8 +11,7 @@ from kinrl.exports.imitation import nearest_controller
 from kinrl.logs.labels import counted
 from kinrl.logs.log import Log
 from kinrl.pipeline.results import Result
-from kinrl.policies.controller import Controller
-from kinrl.policies.deterministic import DeterministicController
+from kinrl.policies.finite_state import FiniteStateController
 from kinrl.policies.mixtures import unrestricted
 
 _ROWS, _LONGEST = 4000, 200
@@ -20,11 +19,11 @@ _ROWS, _LONGEST = 4000, 200
 
 def controller_of(
     result: Result, log: Callable[[], Log], task: str | None
-) -> tuple[DeterministicController | Controller, tuple[str, ...]]:
+) -> tuple[FiniteStateController, tuple[str, ...]]:
     """The policy or the controller nearest to it, and a note if that is approximate."""
     group, number = (-1, -1) if task is None else (int(result.groups_of([task])[0]), int(result.numbers_of([task])[0]))
     policy = unrestricted(result.policy_of(group, number))
-    if isinstance(policy, DeterministicController | Controller):
+    if isinstance(policy, FiniteStateController):
         return policy, ()
     rng, steps = np.random.default_rng(0), min(-(-result.facts.rows // result.facts.episodes), _LONGEST)
     try:
@@ -41,9 +40,7 @@ def controller_of(
     )
 
 
-def controller_with_warning(
-    result: Result, log: Callable[[], Log], task: str | None
-) -> DeterministicController | Controller:
+def controller_with_warning(result: Result, log: Callable[[], Log], task: str | None) -> FiniteStateController:
     controller, notes = controller_of(result, log, task)
     for note in notes:
         warnings.warn(note, stacklevel=3)

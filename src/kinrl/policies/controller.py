@@ -7,30 +7,26 @@ import numpy as np
 from kinrl.arrays import Floats, Ints, normalized
 from kinrl.caching import lazy
 from kinrl.logs.episodes import Episodes
-from kinrl.policies.alphabet import Alphabet
-from kinrl.policies.protocol import FittedPolicy
+from kinrl.policies.finite_state import FiniteStateController
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Controller(FittedPolicy):
-    """A stochastic controller. Its memory is a distribution over nodes, and it acts by eq. 8."""
+class Controller(FiniteStateController):
+    """A stochastic controller. Its memory is a distribution over nodes, and it acts by eq. 8.
 
-    alphabet: Alphabet
-    start: Floats
-    """mu, `[symbols, nodes]`: the first observation picks the row."""
-    emission: Floats
-    """pi, `[nodes, actions]`."""
+    The paper's mu is `start`, its pi is `emission` and its W is `transition`.
+    """
+
     transition: Floats
-    """W, `[actions + 1, symbols, nodes, next nodes]`, by move and then the observation that follows it."""
+    """`[actions + 1, symbols, nodes, next nodes]`."""
     greedy: bool = False
-    """Take the likeliest action instead of sampling one."""
 
     @property
-    def nodes(self) -> int:
-        return len(self.emission)
+    def links(self) -> Floats:
+        return self.transition
 
-    def begin(self, observations: Ints) -> Floats:
-        return self.start[self.alphabet.symbols(observations)]
+    def nodes_in(self, memory: Floats) -> Ints:
+        return memory.argmax(axis=1)
 
     def advance(self, memory: Floats, moves: Ints, observations: Ints) -> Floats:
         weighed, symbols = memory * self.evidence.take(moves, axis=0), self.alphabet.symbols(observations)

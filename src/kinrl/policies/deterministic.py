@@ -7,20 +7,15 @@ import numpy as np
 from kinrl.arrays import Floats, Ints, one_hot
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
-from kinrl.policies.protocol import FittedPolicy
+from kinrl.policies.finite_state import FiniteStateController
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DeterministicController(FittedPolicy):
+class DeterministicController(FiniteStateController):
     """A controller with deterministic moves between nodes. Its memory is the number of its node."""
 
-    alphabet: Alphabet
-    start: Ints
-    """int16 `[symbols]`: the first observation picks the node."""
-    emission: Floats
-    """`[nodes, actions]`: each node's action probabilities, usually a single 1."""
     successor: Ints
-    """int16 `[actions + 1, symbols, nodes]`, by move and then the observation that follows it."""
+    """`[actions + 1, symbols, nodes]`. It is int16, like `start`."""
     ranking: Floats | None = field(default=None, kw_only=True)
     """`[nodes, actions]`: each node's preferences, where they say more than its probabilities."""
 
@@ -45,11 +40,11 @@ class DeterministicController(FittedPolicy):
         )
 
     @property
-    def nodes(self) -> int:
-        return len(self.emission)
+    def links(self) -> Ints:
+        return self.successor
 
-    def begin(self, observations: Ints) -> Ints:
-        return self.start[self.alphabet.symbols(observations)]
+    def nodes_in(self, memory: Ints) -> Ints:
+        return memory.astype(int)
 
     def advance(self, memory: Ints, moves: Ints, observations: Ints) -> Ints:
         return self.successor[moves, self.alphabet.symbols(observations), memory]

@@ -10,8 +10,7 @@ from kinrl.arrays import Floats, Ints
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import NO_NEWS
 from kinrl.policies.alphabet import Alphabet
-from kinrl.policies.controller import Controller
-from kinrl.policies.deterministic import DeterministicController
+from kinrl.policies.finite_state import FiniteStateController
 
 # A drawing is for reading: choices less likely than this are left out, and long lists are cut.
 _FAINT = 0.1
@@ -23,7 +22,7 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"})
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
-def to_dot(controller: DeterministicController | Controller, codebook: Codebook) -> str:
+def to_dot(controller: FiniteStateController, codebook: Codebook) -> str:
     """Nodes show their actions and arrows their observations, with any probability that is not 1."""
     lines = ["digraph controller {", "  rankdir=LR;", "  node [shape=box, style=rounded];", "  start [shape=point];"]
     for node, chances in enumerate(controller.emission):
@@ -49,17 +48,14 @@ def _read(alphabet: Alphabet) -> Ints:
     return np.flatnonzero(alphabet.codes.any(axis=0) | (not alphabet.nearest))
 
 
-def _arrows(
-    controller: DeterministicController | Controller, codebook: Codebook
-) -> Iterator[tuple[int | str, int, str]]:
+def _arrows(controller: FiniteStateController, codebook: Codebook) -> Iterator[tuple[int | str, int, str]]:
     alphabet = controller.alphabet
     names, known = symbol_names(alphabet, codebook), alphabet.codes[:, _read(alphabet)] != NO_NEWS
     # What training never saw is drawn only when there is nothing else.
     symbols = np.flatnonzero(known.all(axis=1) if alphabet.nearest else known.any(axis=1)).tolist() or [0]
-    links = controller.successor if isinstance(controller, DeterministicController) else controller.transition
 
     def targets(link: np.ndarray) -> list[tuple[int, str]]:
-        return [(int(link), "")] if isinstance(controller, DeterministicController) else _likely(link)
+        return [(int(link), "")] if controller.is_graph else _likely(link)
 
     for symbol in symbols:
         for target, odds in targets(controller.start[symbol]):
@@ -69,7 +65,7 @@ def _arrows(
         for action in actions:
             after = f"{codebook.actions[action]} / " if len(actions) > 1 else ""
             for symbol in symbols:
-                for target, odds in targets(links[action, symbol, node]):
+                for target, odds in targets(controller.links[action, symbol, node]):
                     yield node, target, after + names[symbol] + odds
 
 

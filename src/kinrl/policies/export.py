@@ -13,9 +13,8 @@ from kinrl.errors import InputError
 from kinrl.files import PathLike, write_text
 from kinrl.logs.codebook import Codebook
 from kinrl.policies.alphabet import Alphabet
-from kinrl.policies.controller import Controller
-from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.dot import to_dot
+from kinrl.policies.finite_state import FiniteStateController
 from kinrl.policies.pg import read_pg, to_pg
 
 __all__ = ["export", "read_pg"]
@@ -26,7 +25,7 @@ _NEAREST_NOTE = (
 
 
 def export(
-    controller: DeterministicController | Controller,
+    controller: FiniteStateController,
     codebook: Codebook,
     path: PathLike,
     *,
@@ -53,33 +52,25 @@ def export(
     return (_NEAREST_NOTE,) if controller.alphabet.nearest else ()
 
 
-def to_json(controller: DeterministicController | Controller, codebook: Codebook) -> str:
+def to_json(controller: FiniteStateController, codebook: Codebook) -> str:
     """Everything needed to run the controller, one key a line."""
-    is_graph = isinstance(controller, DeterministicController)
     fields: dict[str, Any] = {
         "format": formats.JSON_EXPORT,
-        "kind": "graph" if is_graph else "stochastic",
+        "kind": "graph" if controller.is_graph else "stochastic",
         **codebook.to_json(),
         "symbols": controller.alphabet.codes.tolist(),
         "emission": short_numbers(controller.emission),
+        "greedy": controller.greedy,
     }
-    if isinstance(controller, DeterministicController):
-        fields |= {"greedy": False, "start": controller.start.tolist(), "next": controller.successor.tolist()}
-    else:
-        fields |= {
-            "greedy": controller.greedy,
-            "start": short_numbers(controller.start),
-            "next": short_numbers(controller.transition),
-        }
+    for key, nodes in (("start", controller.start), ("next", controller.links)):
+        fields[key] = nodes.tolist() if controller.is_graph else short_numbers(nodes)
     if controller.alphabet.nearest:
         fields["nearest"] = True
     lines = [f'  "{key}": {json.dumps(value, ensure_ascii=False, allow_nan=False)}' for key, value in fields.items()]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def _with_read_columns(
-    controller: DeterministicController | Controller, codebook: Codebook
-) -> tuple[DeterministicController | Controller, Codebook]:
+def _with_read_columns(controller: FiniteStateController, codebook: Codebook) -> tuple[FiniteStateController, Codebook]:
     """No symbol is taken as nearest where every combination of those columns has its own."""
     codes = controller.alphabet.codes
     if not controller.alphabet.nearest or len(codebook.columns) == 1:

@@ -54,6 +54,13 @@ class Wrapped(FittedPolicy):
     def reads_numbers(self) -> bool:
         return self.policy.reads_numbers
 
+    @property
+    def traits_read(self) -> list[int]:
+        return self.policy.traits_read
+
+    def columns_read(self, count: int) -> list[int]:
+        return self.policy.columns_read(count)
+
     def begin(self, observations: np.ndarray) -> np.ndarray:
         return self.policy.begin(observations)
 

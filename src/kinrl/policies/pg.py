@@ -11,9 +11,9 @@ from kinrl.files import PathLike
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.labels import counted, listing, quoted
 from kinrl.policies.alphabet import Alphabet
-from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.dot import symbol_names
+from kinrl.policies.finite_state import FiniteStateController
 from kinrl.policies.unrolled import unroll
 
 MAX_NODES = 32_767
@@ -43,9 +43,7 @@ class SolverGraph(DeterministicController):
     """`[nodes, states]`, from the `.alpha` file beside it."""
 
 
-def to_pg(
-    controller: DeterministicController | Controller, codebook: Codebook, model: Codebook | None = None
-) -> PolicyGraphFile:
+def to_pg(controller: FiniteStateController, codebook: Codebook, model: Codebook | None = None) -> PolicyGraphFile:
     """Number actions and observations as `model`, a world's codebook, does; or else by their own labels."""
     action_names = model.actions if model else _in_order(codebook.actions)
     numbering = Codebook(action_names, ())
@@ -63,8 +61,7 @@ def to_pg(
     if graph.starts.any():
         starts = " ".join(map(str, graph.starts[1:]))
         notes.append(f"If an episode opens with an observation, start in its node: {starts}.")
-    greedy = isinstance(controller, Controller) and controller.greedy
-    if not greedy and (controller.emission.max(axis=1).min() < 1 - 1e-6 or _mixes_nodes(controller)):
+    if not controller.greedy and (controller.emission.max(axis=1).min() < 1 - 1e-6 or _mixes_nodes(controller)):
         notes.append("The controller draws its actions at random; this graph always takes the likeliest.")
     if graph.agreement is not None:
         notes.append(
@@ -157,7 +154,7 @@ def _read_rows(lines: list[str], path: Path, observations: int) -> dict[int, tup
 
 
 def _observations(
-    controller: DeterministicController | Controller, codebook: Codebook, model: Codebook | None
+    controller: FiniteStateController, codebook: Codebook, model: Codebook | None
 ) -> tuple[tuple[str, ...], Ints]:
     """The name of each of the file's observations, and its codes as `[observations, columns]`."""
     plain = len(codebook.columns) == len(codebook.table_columns) <= 1
@@ -186,10 +183,10 @@ def _in_order(labels: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(numbers)[: max(numbers[label] for label in labels) + 1]
 
 
-def _mixes_nodes(controller: DeterministicController | Controller) -> bool:
-    if isinstance(controller, DeterministicController):
+def _mixes_nodes(controller: FiniteStateController) -> bool:
+    if controller.is_graph:
         return False
-    return min(controller.start.max(axis=-1).min(), controller.transition.max(axis=-1).min()) < 1 - 1e-6
+    return min(controller.start.max(axis=-1).min(), controller.links.max(axis=-1).min()) < 1 - 1e-6
 
 
 def _numbered(names: tuple[str, ...]) -> str:

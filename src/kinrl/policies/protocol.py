@@ -53,6 +53,20 @@ class FittedPolicy(ABC):
         """Whether its observations are `Episodes.readings`, in which a numeric column is not binned."""
         return False
 
+    @property
+    def is_graph(self) -> bool:
+        """Whether its memory is the number of one node."""
+        return False
+
+    @property
+    def traits_read(self) -> list[int]:
+        """The places of the tasks' own numbers that it reads."""
+        return []
+
+    def columns_read(self, count: int) -> list[int]:
+        """The places of those that it needs, of so many observation columns."""
+        return [*range(count)]
+
     @abstractmethod
     def begin(self, observations: np.ndarray) -> np.ndarray: ...
 
@@ -65,6 +79,10 @@ class FittedPolicy(ABC):
     def preferences(self, memory: np.ndarray) -> Floats:
         """`[episodes, actions]`: higher is better. They say what to take in place of a closed action."""
         return self.probabilities(memory)
+
+    def nodes_in(self, memory: np.ndarray) -> Ints:
+        """A controller's likeliest node. Any other policy has one for each action."""
+        return self.probabilities(memory).argmax(axis=1)
 
     def memories(self, episodes: Episodes) -> np.ndarray:
         """The memory at each logged row."""

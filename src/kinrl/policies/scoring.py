@@ -113,6 +113,14 @@ class ScoringPolicy(FittedPolicy):
     def reads_numbers(self) -> bool:
         return True
 
+    @property
+    def traits_read(self) -> list[int]:
+        first = self.history.columns + 2
+        return sorted({each.input - first for each in self.history.features if each.input >= first})
+
+    def columns_read(self, count: int) -> list[int]:
+        return sorted({place for each in self.history.features for place in each.inputs if place < count})
+
     def with_traits(self, traits: Floats) -> "ScoringPolicy":
         return replace(self, traits=traits)
 

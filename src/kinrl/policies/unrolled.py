@@ -6,8 +6,8 @@ import numpy as np
 
 from kinrl.arrays import Ints
 from kinrl.errors import InputError
-from kinrl.policies.controller import Controller
-from kinrl.policies.deterministic import DeterministicController, alike_nodes
+from kinrl.policies.deterministic import alike_nodes
+from kinrl.policies.finite_state import FiniteStateController
 
 MAX_UNROLLED_NODES = 2000
 
@@ -29,9 +29,9 @@ class Unrolled:
     """None where the graph is exact; otherwise its share of the greedy actions, on random observations."""
 
 
-def unroll(controller: DeterministicController | Controller, firsts: Ints, observations: Ints) -> Unrolled:
+def unroll(controller: FiniteStateController, firsts: Ints, observations: Ints) -> Unrolled:
     """Follow every memory reachable from the `firsts`, through `observations`; both are `[rows, columns]`."""
-    if isinstance(controller, DeterministicController):
+    if controller.is_graph:
         exact = _explore(controller, firsts, observations, 1, controller.nodes)
         assert exact is not None
         return exact
@@ -47,7 +47,7 @@ def unroll(controller: DeterministicController | Controller, firsts: Ints, obser
 
 
 def _explore(
-    controller: DeterministicController | Controller, firsts: Ints, observations: Ints, grid: float, limit: int
+    controller: FiniteStateController, firsts: Ints, observations: Ints, grid: float, limit: int
 ) -> Unrolled | None:
     numbers: dict[tuple[int, bytes], int] = {}
     memories: list[np.ndarray] = []
@@ -79,7 +79,7 @@ def _minimized(graph: Unrolled) -> Unrolled:
     return Unrolled(classes[graph.starts], graph.actions[members], classes[graph.successors[members]])
 
 
-def _agreement(controller: Controller, graph: Unrolled, firsts: Ints, observations: Ints) -> float:
+def _agreement(controller: FiniteStateController, graph: Unrolled, firsts: Ints, observations: Ints) -> float:
     rng = np.random.default_rng(0)
     opening = rng.integers(len(firsts), size=_TRIAL_EPISODES)
     memory, nodes = controller.begin(firsts[opening]), graph.starts[opening]

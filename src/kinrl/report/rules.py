@@ -8,8 +8,8 @@ import numpy as np
 
 from kinrl.arrays import Floats, Ints
 from kinrl.logs.codebook import Codebook, Column
-from kinrl.policies.controller import Controller
 from kinrl.policies.deterministic import DeterministicController
+from kinrl.policies.finite_state import FiniteStateController
 from kinrl.policies.mixtures import core_of
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.report.patterns import Pattern, patterns_of
@@ -115,7 +115,7 @@ def rules_of(policy: FittedPolicy, runs: Runs, codebook: Codebook) -> Rules:
             nodes[number] = Node(number, float(here.mean()), int(chances.argmax()), doing(chances, codebook), own)
             waiting.extend(link.target for link in own)
 
-    kind: Kind = "graph" if isinstance(core, DeterministicController) else "stochastic" if core.nodes else "beliefs"
+    kind: Kind = "graph" if core.is_graph else "stochastic" if core.nodes else "beliefs"
     unmoved = np.column_stack([np.full((total, 2), START), seen, runs.nodes])
     pairs = distinct_rows(unmoved)[0]
     memoryless = len(pairs) == len(distinct_rows(pairs[:, :-1])[0]) and (core.nodes == 1 or kind != "stochastic")
@@ -150,7 +150,7 @@ def doing(chances: Floats, codebook: Codebook) -> str:
 def _columns_read(core: FittedPolicy, runs: Runs) -> list[int]:
     """Of very many, those that say most about the next node."""
     read = np.arange(runs.observations.shape[1])
-    if isinstance(core, DeterministicController | Controller):
+    if isinstance(core, FiniteStateController):
         read = np.flatnonzero(core.alphabet.codes.any(axis=0))
     if len(read) <= _MOST_COLUMNS:
         return read.tolist()

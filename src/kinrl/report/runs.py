@@ -11,8 +11,6 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints, draw, numbered
 from kinrl.logs.episodes import Episodes
-from kinrl.policies.controller import Controller
-from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.mixtures import core_of
 from kinrl.policies.protocol import FittedPolicy
 
@@ -40,26 +38,16 @@ class Runs:
     """Whether there was a choice."""
 
 
-def nodes_of(policy: FittedPolicy, memory: np.ndarray, chances: Floats) -> Ints:
-    """A stochastic controller's node is its likeliest. A policy that has none is given one for each action."""
-    core = core_of(policy)
-    if isinstance(core, DeterministicController):
-        return memory.astype(int)
-    return (memory if isinstance(core, Controller) else chances).argmax(axis=1)
-
-
 def run(policy: FittedPolicy, episodes: Episodes) -> Runs:
     rng, pieces = np.random.default_rng(0), _Pieces(episodes)
-    steps = min(
-        int(episodes.lengths.max()), _GRAPH_STEPS if isinstance(policy, DeterministicController) else _OTHER_STEPS
-    )
+    steps = min(int(episodes.lengths.max()), _GRAPH_STEPS if policy.is_graph else _OTHER_STEPS)
     runs = np.arange(min(_DECISIONS // steps, _MOST_RUNS))
     rows = episodes.firsts[runs * len(episodes) // len(runs)]
     memory, parts = policy.begin(episodes.observations[rows]), []
     nodes = moves = pasts = np.full(len(runs), START)
     for step in range(steps):
         chances = policy.probabilities(memory)
-        sources, nodes = nodes, nodes_of(policy, memory, chances)
+        sources, nodes = nodes, core_of(policy).nodes_in(memory)
         seen, free = episodes.observations[rows], episodes.available[rows]
         parts.append((runs, np.full(len(runs), step), sources, moves, seen, nodes, chances, free))
         # Exploring is left out: only an action at least half as likely as the likeliest is followed.

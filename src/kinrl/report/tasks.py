@@ -8,7 +8,7 @@ from kinrl.intervals import Interval
 from kinrl.pipeline.results import Result
 from kinrl.report.charts import spread
 from kinrl.text.features import FeatureWords
-from kinrl.text.tasks import leading_traits, membership, membership_sentence, normal_interval, traits_read
+from kinrl.text.tasks import leading_traits, membership, membership_sentence, normal_interval
 
 MAX_TASKS_LISTED = 60
 
@@ -52,7 +52,7 @@ def task_table(result: Result, words: FeatureWords) -> TaskTable:
     )
     return TaskTable(
         {place: words.trait_name(traits.traits[place]) for place in places if traits},
-        bool({*places} & {*traits_read(result)}),
+        bool({*places} & {*result.trained.pool.policy.traits_read}),
         any(traits.traits[place].kind == "effect" for place in places if traits),
         tuple(rows),
         membership_sentence(chances, words.terms.task)

@@ -17,7 +17,6 @@ from kinrl.policies.tasks import Choice
 from kinrl.text.controllers import controller_phrase
 from kinrl.text.features import FeatureWords
 from kinrl.text.numbers import percent, with_limits
-from kinrl.text.tasks import traits_read
 from kinrl.text.trees import Rule, outline
 from kinrl.text.vocabulary import Quote, Vocabulary, sentence, series
 
@@ -99,7 +98,7 @@ def origin_sentence(result: Result, choice: Choice) -> str:
         if core.leaves:
             kind = "a decision tree"
         elif core.nodes:
-            stochastic = "" if isinstance(core, DeterministicController) else "stochastic "
+            stochastic = "" if core.is_graph else "stochastic "
             kind = f"a {stochastic}controller of {counted(core.nodes, 'node')}"
         elif isinstance(core, ScoringPolicy) and core.recurrence:
             kind = "a small network that remembers the past"
@@ -141,7 +140,7 @@ def grouping_sentence(result: Result) -> str:
         return f"The {many} fall into {groups:,} groups, which one policy tells apart by their own numbers."
     if groups > 1:
         return f"The {many} fall into {groups:,} groups, each with a policy."
-    own = traits and any(traits.traits[place].kind != "feature" for place in traits_read(result))
+    own = traits and any(traits.traits[place].kind != "feature" for place in result.trained.pool.policy.traits_read)
     return f"One policy serves all {many}{', and reads numbers of their own' if own else ''}."
 
 

@@ -5,9 +5,7 @@ import numpy as np
 from kinrl.arrays import Floats
 from kinrl.intervals import Interval
 from kinrl.pipeline.results import Result
-from kinrl.policies.mixtures import core_of
 from kinrl.policies.partition import Partition
-from kinrl.policies.scoring import ScoringPolicy
 from kinrl.text.numbers import percent
 
 SURE, MOST_TRAITS = 0.9, 3
@@ -37,19 +35,10 @@ def membership_sentence(chances: Floats, task: str) -> str:
     return f"For {unsure:,} of the {len(chances):,} {task}s, even the likeliest group is under {percent(SURE)} sure."
 
 
-def traits_read(result: Result) -> list[int]:
-    """The places of the tasks' own numbers that the policy reads."""
-    core = core_of(result.trained.pool.policy)
-    if not isinstance(core, ScoringPolicy):
-        return []
-    places = (each.input - core.history.columns - 2 for each in core.history.features)
-    return sorted({place for place in places if place >= 0})
-
-
 def leading_traits(result: Result) -> list[int]:
     """The places of a few numbers that were learnt of each task, beginning with those that most sway the policy."""
     traits = result.trained.traits.traits if result.trained.traits else ()
-    read, relevance = set(traits_read(result)), dict(result.trained.pool.explanation.relevance)
+    read, relevance = result.trained.pool.policy.traits_read, dict(result.trained.pool.explanation.relevance)
 
     def rank(place: int) -> tuple[float, bool, bool, bool]:
         trait = traits[place]

@@ -10,8 +10,7 @@ from kinrl.arrays import Floats, Ints, normalized
 from kinrl.errors import InputError
 from kinrl.kernels.planning import back_up, choose_plans
 from kinrl.logs.codebook import Codebook
-from kinrl.policies.controller import Controller
-from kinrl.policies.deterministic import DeterministicController
+from kinrl.policies.finite_state import FiniteStateController
 from kinrl.policies.pg import SolverGraph
 from kinrl.worlds.dynamics import Dynamics
 from kinrl.worlds.model import Pomdp
@@ -26,7 +25,7 @@ _MOST_BELIEFS = 64
 
 def exact_value(
     world: Pomdp,
-    controller: DeterministicController | Controller,
+    controller: FiniteStateController,
     codebook: Codebook | None = None,
     horizon: int | None = None,
 ) -> float:
@@ -36,7 +35,7 @@ def exact_value(
     acts just as one that draws a single node at each step, so the same system serves.
     """
     translation = Translation.between(world, codebook)
-    if isinstance(controller, Controller) and controller.greedy:
+    if controller.greedy:
         raise InputError("A greedy controller is no finite chain, so it has no exact value. Simulate it.")
     if any(column.source != "table" for column in translation.codebook.columns):
         raise InputError("A controller that observes rewards or time must be simulated.")
@@ -54,7 +53,7 @@ def exact_value(
         for _ in range(horizon):
             values = chain.reward + chain.ahead(values)
     by_node, first = world.dynamics.starts[0] @ values, controller.start[symbols[-1]]
-    return float(by_node[first] if isinstance(controller, DeterministicController) else by_node @ _in_float64(first))
+    return float(by_node[first] if controller.is_graph else by_node @ _in_float64(first))
 
 
 def require_stationary(world: Pomdp, policy: object, translation: Translation) -> None:
@@ -98,17 +97,11 @@ def _room_to_improve(model: Dynamics, values: Floats) -> float:
 class _Chain:
     """Values are `[states, nodes]`. The matrix is far larger than its factors, so it is never formed."""
 
-    def __init__(
-        self, model: Dynamics, controller: DeterministicController | Controller, actions: Ints, symbols: Ints
-    ) -> None:
+    def __init__(self, model: Dynamics, controller: FiniteStateController, actions: Ints, symbols: Ints) -> None:
         self.emission = _in_float64(controller.emission)
         self.reward = model.reward[actions].T @ self.emission.T
         self.moves: list[tuple[int, csr_array, list[tuple[Ints, Floats, np.ndarray]]]] = []
-        links = (
-            controller.successor
-            if isinstance(controller, DeterministicController)
-            else _in_float64(controller.transition)
-        )
+        links = controller.links if controller.is_graph else _in_float64(controller.links)
         for move in np.flatnonzero(self.emission.any(axis=0)).tolist():
             rows = slice(actions[move] * model.states, (actions[move] + 1) * model.states)
             sights = model.observation[rows].tocsc()
