@@ -29,3 +29,16 @@ def test_a_reading_that_is_usual_at_the_start_is_outside_later(seed):
     assert outside_ranges(columns, logged, again).mean() == pytest.approx(0.02, abs=0.01)
     outside = outside_ranges(columns, logged, staying)
     assert outside[staying.steps == 0].mean() < 0.1 and outside[staying.steps >= 7].all()
+
+
+@pytest.mark.parametrize(("reward", "anywhere"), [(-1.0, False), (1.0, True)])
+def test_where_steps_cost_an_episode_ends_only_near_where_logged_ones_did(reward, anywhere):
+    rng = np.random.default_rng(0)
+    climbs = [np.linspace(0, rng.uniform(9, 10), rng.integers(10, 30)) for _ in range(100)]
+    frames = [
+        pl.DataFrame({"episode": place, "observation": each, "action": rng.integers(2, size=len(each))})
+        for place, each in enumerate(climbs)
+    ]
+    frame = pl.concat(frames).with_columns(reward=reward, done=pl.col("episode").is_last_distinct())
+    columns = Columns.of(kinrl.read_log(frame).episodes, [0], {})
+    assert columns.may_end(np.array([[9.5], [10.5], [3.0], [20.0]])).tolist() == [True, True, anywhere, anywhere]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints
 from kinrl.features.catalogue import MOST_LABELS, spelled_numbers
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import Episodes
@@ -75,6 +75,8 @@ class Columns:
     """The columns of numbers that are sometimes missing."""
     unrelated: Ints
     """Those that tell nothing, and are drawn from logged rows. All others stay as they were at an episode's start."""
+    exits: Floats
+    """`[2, columns]`: the least and greatest numbers at which an episode may end."""
 
     @classmethod
     def of(cls, episodes: Episodes, modelled: Collection[int], amounts: Mapping[int, Floats]) -> "Columns":
@@ -94,7 +96,7 @@ class Columns:
                 numbers.append(Number.of(place, last[rows, place], after, values[:, place], amounts.get(place)))
                 gaps += [place] * bool(np.isnan(after).any())
         unrelated = np.array([each for each in changing if each not in modelled], int)
-        return cls(tuple(numbers), tuple(labels), tuple(gaps), unrelated)
+        return cls(tuple(numbers), tuple(labels), tuple(gaps), unrelated, _exits(episodes, last, numbers[1:]))
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -134,6 +136,9 @@ class Columns:
             np.maximum(excess, beyond / number.scale - _OVERSHOOT, out=excess)
         return excess.clip(max=1)
 
+    def may_end(self, last: Floats) -> Bools:
+        return ~((last < self.exits[0]) | (last > self.exits[1])).any(axis=1)
+
     def seen(self, last: Floats | None, readings: Floats) -> Floats:
         """The last value seen of each, a row at a time."""
         found = self._values(readings)
@@ -160,6 +165,16 @@ def amounts_in(episodes: Episodes, codebook: Codebook) -> dict[int, Floats]:
             if len(column.labels) > _MANY_LABELS or steps.var() < spread.var():
                 found[place] = spelled
     return found
+
+
+def _exits(episodes: Episodes, last: Floats, numbers: list[Number]) -> Floats:
+    """Where steps cost, a policy seeks out any ending that a network imagines. So endings keep near the logged ones."""
+    exits, ends = np.full((2, last.shape[1]), [[-np.inf], [np.inf]]), last[episodes.endings]
+    for number in numbers if episodes.length_is_earned and episodes.rewards.mean() < 0 else ():
+        own = ends[:, number.place]
+        margin = np.ptp(own) / 2 + np.ptp(number.values) / len(own) ** 0.5
+        exits[:, number.place] = own.min() - margin, own.max() + margin
+    return exits
 
 
 def _decoded(readings: Floats, amounts: Mapping[int, Floats]) -> Floats:

@@ -120,7 +120,7 @@ class Runs:
         noisy = np.split(logits + rng.gumbel(size=logits.shape), np.cumsum(columns.sizes)[:-1], axis=1)
         ended, *outcomes = (each.argmax(axis=1) for each in noisy)
         reward, (means, onward) = columns.numbers[0], ahead.means[own].T.astype(float)
-        logged, over = rng.integers(len(pool.tasks), size=count), ended == 1
+        logged, over = rng.integers(len(pool.tasks), size=count), (ended == 1) & columns.may_end(self._last)
         readings = columns.readings(self._last, departures, outcomes, pool.readings[logged])
         strayed = columns.strayed(self._last, centres) * ~over
         excess, stake = (means - simulator.ceiling).clip(min=0), simulator.stake + 1e-12

@@ -101,7 +101,7 @@ _SIMULATOR = (
         "steered_labels",
         habits="behaviour_policy",
     ),
-    Record("SimulatedColumns", Columns, "numbers labels gaps unrelated"),
+    Record("SimulatedColumns", Columns, "numbers labels gaps unrelated exits"),
     Record("SimulatedNumber", Number, "place usual slope level scale values rounded spelled"),
     Record("SimulatedLabel", Label, "place codes"),
 )
