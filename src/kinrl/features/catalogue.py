@@ -8,6 +8,7 @@ import numpy as np
 
 from kinrl.arrays import Floats
 from kinrl.features.history import MISSING, NUMBER, History, HistoryFeature, inputs_of
+from kinrl.features.schedules import is_scheduled
 from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.labels import counted, number_of
@@ -75,7 +76,7 @@ def history_of(
                 replace(given, name="the recent mean of the amounts given", rate=_RECENT),
                 replace(given, name="the long-run mean of the amounts given", rate=_LONG_RUN),
             ]
-        if is_staged(int(episodes.lengths.max())):
+        if is_staged(int(episodes.lengths.max())) or is_scheduled(episodes, History(tuple(signals), count)):
             features.append(HistoryFeature("the step", count + 1))
     return History(tuple(features), count)
 
