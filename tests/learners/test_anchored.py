@@ -11,7 +11,7 @@ import kinrl
 from kinrl.learners.fitted_q.learner import FittedQ
 from kinrl.learners.protocol import Training
 from kinrl.learners.shape import LogShape
-from kinrl.model_selection.rule import HeldOutGain, one_standard_error
+from kinrl.model_selection.rule import HeldOutGain, keeps_value, one_standard_error
 from kinrl.settings import Settings
 
 
@@ -38,3 +38,9 @@ def test_it_earns_more_than_either_the_logger_s_favourites_or_a_noisy_q():
 def test_a_clear_loss_does_not_tie_with_a_noisy_gain(gain, winner):
     standings = {"cloned": HeldOutGain(gain, 4, rank=1), "bold": HeldOutGain(100, 85, rank=2)}
     assert one_standard_error(standings, lambda *_: 85) == winner
+
+
+def test_a_tree_that_its_teacher_faults_is_not_saved_by_a_lucky_estimate():
+    full = HeldOutGain(10, 1, rank=1)
+    assert keeps_value(full, claimed_loss=0.1, loss=-3, error=1)
+    assert not keeps_value(full, claimed_loss=5, loss=-3, error=1)

@@ -51,7 +51,7 @@ def allowance(full: HeldOutGain) -> float:
 def keeps_value(full: HeldOutGain, claimed_loss: float, loss: float, error: float) -> bool:
     """`claimed_loss` is by the teacher's Q, and `loss` and its `error` are from held-out episodes."""
     noise = 0 if full.personal else 2 * error
-    return loss < -error or (claimed_loss <= allowance(full) and loss <= max((1 - KEPT_GAIN) * full.gain, noise))
+    return claimed_loss <= allowance(full) and loss <= max((1 - KEPT_GAIN) * full.gain, noise)
 
 
 @dataclass(frozen=True)
