@@ -27,7 +27,7 @@ from kinrl.intervals import LEAST_CLUSTERS, Interval
 
 _LEAST_MODEL_ROWS, _LEAST_TASKS = 300, 3
 _EXTRAPOLATED = 1.5
-"""The margin for `Replay.extrapolated` or `lingering`, in multiples of it."""
+"""The margin for `Replay.extrapolated`, `untried` or `lingering`, in multiples of it."""
 _DISAGREE = (
     "The estimators disagree on whether the policy gains or loses ({}), so the verdict is unclear however many "
     "episodes there are. A pilot with --explore would settle it."
@@ -154,7 +154,10 @@ class Comparison:
             gain = reconciled(gain, simulated).including(simulated.estimate)
         if self.modelled:
             replays = [each.replay for each in self.both]
-            guessed = _EXTRAPOLATED * max(max(each.extrapolated(gain.estimate), each.lingering) for each in replays)
+            doubts = [
+                (each.extrapolated(gain.estimate), each.untried(gain.estimate), each.lingering) for each in replays
+            ]
+            guessed = _EXTRAPOLATED * float(np.max(doubts))
             policy, gain = policy.widened(guessed), gain.widened(guessed)
         if simulated or (self.steady and not self.rival):
             policy = gain.moved_to(logger.estimate + gain.estimate)

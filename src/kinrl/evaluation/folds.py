@@ -60,6 +60,8 @@ class HeldOut:
     simulator: Simulator | None = None
     """Of the held-out rows alone."""
     follows_luck: bool = False
+    delay: int = 0
+    """For how many steps an action may move the reward, if that is longer than the models can be trusted to see."""
 
     def __post_init__(self) -> None:
         estimand, fold, groups, seed = self.estimand, self.fold, self.groups, self.seed

@@ -22,6 +22,7 @@ from kinrl.kernels.pool import parallel_map
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
+from kinrl.models.behaviour import STRETCH, effective_stretches, seldom_strays
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.simulator.ranges import outside_ranges
@@ -189,6 +190,15 @@ class Replay:
         found = [own.novelty * max(abs(gain), usual.stake) for own, usual in self._runs]
         found += [each.modelled.novelty * abs(gain) for each in self.parts if each.part.group.tabular and each.modelled]
         return float(np.mean(found)) if found else 0.0
+
+    def untried(self, gain: float) -> float:
+        """Of a gain that no simulator has tested, how much rests on stretches of decisions that a timid logger may
+        never have made. Their effects could wear off or build up unseen."""
+        rows, parts = self.estimand.log.episodes.rows, self.parts
+        if self._runs or len(self.estimand.recorded) <= STRETCH:
+            return 0.0
+        stretches = effective_stretches(np.concatenate([each.ratios for each in parts]), rows)
+        return float(abs(gain) * np.exp(-stretches)) * any(seldom_strays(each.episodes, rows) for each in parts)
 
     @property
     def lingering(self) -> float:

@@ -10,13 +10,13 @@ from kinrl.logs.codebook import Column
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.roles import Roles
-from kinrl.models.behaviour import is_blind
+from kinrl.models.behaviour import is_blind, seldom_strays
 from kinrl.models.dependence import (
     actions_change_signals,
-    actions_linger,
     informative_columns,
     logger_follows_luck,
     logger_sees_more,
+    longest_delay,
     past_sways_effects,
 )
 from kinrl.models.smooth import MANY_ACTIONS
@@ -47,8 +47,8 @@ class LogShape:
     """Whether actions change what is seen next, or end episodes. None where there are too few rows to tell."""
     late: bool
     """First steps all earn the same, as in a trial whose outcome comes at its end."""
-    lasting: bool
-    """An action clearly changes the next row's reward."""
+    delay: int
+    """How many steps later an action still clearly moves the reward, beyond what that row shows."""
     blind: bool
     """Each action always had the same probability."""
     context: bool
@@ -70,14 +70,20 @@ class LogShape:
     steered_labels: tuple[int, ...] = ()
     """The places of the columns of labels, if actions steer any of them."""
     simulated: bool = False
-    """There are rows enough for a simulator, and lasting effects or a past that hand-made features may miss."""
+    """There are rows enough for a simulator, and lasting effects, no way to rule them out, or a past that hand-made
+    features may miss."""
     simulator_judges: bool = False
     """And the logger heeded nothing that a simulator is not told, so its estimates are not confounded."""
 
     @property
     def looks_ahead(self) -> bool:
         """Whether a policy that seeks only the next reward is known to miss something."""
-        return bool(self.steered or self.late or self.lasting)
+        return bool(self.steered or self.late or self.delay)
+
+    @property
+    def reach(self) -> int:
+        """A delay that the models would miss, with room for a tail too faint to be clear; or 0."""
+        return self.delay * 3 // 2 if self.delay > 1 and not (self.steered and self.simulator_judges) else 0
 
     @classmethod
     def of(cls, log: Log) -> "LogShape":
@@ -99,7 +105,7 @@ class LogShape:
             amounts=any(_looks_like_amounts(codebook.columns[place], log.roles) for place in labels),
             steered=steered,
             late=bool(episodes.lengths.max() > 1 and not np.ptp(episodes.rewards[episodes.firsts])),
-            lasting=steered is False and actions_linger(episodes, codebook),
+            delay=longest_delay(episodes, codebook),
             blind=blind,
             context=bool(log.task_features or episodes.allowed is not None),
             confounded=not blind and bool(log.controls or log.moderators),
@@ -116,7 +122,9 @@ class LogShape:
         possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
         possible &= bool(shape.numbers or shape.amounts or shape.scored or not steered)
         possible &= not shape.follows_luck
-        wanted = possible and (shape.looks_ahead or past_sways_effects(episodes, codebook))
+        wanted = possible and (
+            shape.looks_ahead or seldom_strays(episodes, episodes.rows) or past_sways_effects(episodes, codebook)
+        )
         trusted = wanted and (blind or not logger_sees_more(log, simulated=True))
         return replace(shape, simulated=wanted, simulator_judges=trusted)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from kinrl.constraints.caps import Cap, within_caps
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
+from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.simulated import NAME as SIMULATOR
 from kinrl.evaluation.inference import Scores, between_folds, reconciled
@@ -202,6 +203,9 @@ class Selector:
             estimates = np.mean([[each.estimate for each in own] for own in gains], axis=0)
             error = max(error, float(np.ptp(estimates)) / len(folds))
         gain = float(np.mean([each.estimate for each in scores]))
+        if others is None and FIRST_ORDER in by_kind:
+            # The models have forgotten what it remembers, so they cannot outvote it.
+            gain = min(gain, reduce(add, by_kind[FIRST_ORDER]).estimate)
         if simulated is None:
             return gain, error
         total = reduce(add, simulated)

@@ -9,6 +9,7 @@ from kinrl.policies.alphabet import Alphabet
 
 _ROUNDING = 0.02  # Propensities are often logged to two or three digits.
 _MOST_WEIGHT = 10
+STRETCH, _FEW_STRETCHES = 3, 200
 
 
 def open_counts(episodes: Episodes) -> Ints | int:
@@ -28,6 +29,23 @@ def is_blind(episodes: Episodes) -> bool:
     np.minimum.at(low, actions, propensities)
     np.maximum.at(high, actions, propensities)
     return bool((high - low < _ROUNDING).all())
+
+
+def effective_stretches(ratios: Floats, rows: int) -> float:
+    """How often a log of so many rows shows `STRETCH` decisions running of the policy with these importance ratios.
+
+    This is Kish's effective sample size, were the steps independent.
+    """
+    return float(rows * (ratios.mean() ** 2 / (np.mean(np.square(ratios)) or 1)) ** STRETCH)
+
+
+def seldom_strays(episodes: Episodes, rows: int) -> bool:
+    """Whether a log of so many rows like these hardly shows the logger's rare choices close together. No test could
+    then tell whether their effects wear off or build up."""
+    if episodes.propensities is None or not episodes.available.any():
+        return False
+    uniform = (1 / (episodes.propensities * open_counts(episodes)))[episodes.available]
+    return effective_stretches(uniform, rows) < min(_FEW_STRETCHES, rows / 2**STRETCH)
 
 
 def favoured(episodes: Episodes) -> Bools:

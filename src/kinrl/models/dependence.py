@@ -18,8 +18,8 @@ from kinrl.models.boosting import Binned, Shape, boosted
 from kinrl.models.ridge import gram
 
 _ROWS, _MOST_SIGNALS = 30_000, 60
-_SIGNIFICANCE = 1e-3
-_DELAYS, _RECALLED = (4, 8, 16, 32), 8
+_SIGNIFICANCE, _DELAY_SIGNIFICANCE = 1e-3, 0.02
+_DELAYS, _RECALLED, LONGEST_DELAY = (4, 8, 16, 32), 8, 48
 _REWARD_CLASSES, _ROWS_A_CELL = 4, 5
 _SMALL_TREES, _SMALL_CORRELATION = Shape(30, 12, 0.5), 0.1
 
@@ -48,21 +48,35 @@ def actions_change_signals(episodes: Episodes, codebook: Codebook) -> bool:
     )
 
 
-def actions_linger(episodes: Episodes, codebook: Codebook) -> bool:
-    """Whether some action clearly moves the next reward, beyond what that row shows and its own action does."""
+def longest_delay(episodes: Episodes, codebook: Codebook) -> int:
+    """How many steps later an action still clearly moves the reward, beyond what that row shows; or 0.
+
+    An effect may be spread too thin to show at any one lag, so bands that double in width are tested too, and the sums
+    up to each. Those need less evidence, since missing one turns a loss into a gain.
+    """
     episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
     rows = episodes.followed[episodes.available[episodes.followed]]
-    if not len(rows):
-        return False
+    if not len(rows) or episodes.propensities is None:
+        return 0
     signals, tasks = _signals(episodes, codebook), episodes.per_row(episodes.tasks)
-    rewards = episodes.rewards / (np.abs(episodes.rewards).max() or 1)
     taken = episodes.moves[:, None] == np.argsort(-np.bincount(episodes.moves))[:_MOST_SIGNALS]
-    given = np.column_stack([signals[rows], signals[rows + 1], taken[rows + 1], _level(rewards, tasks)[rows]])
-    return _depends(rewards[rows + 1, None], episodes.actions[rows], given)
+    both = np.column_stack([episodes.rewards / (np.abs(episodes.rewards).max() or 1), signals, taken])
+    both -= np.column_stack([means_by(tasks, each) for each in both.T])[tasks]
+    totals, ends = np.append(0, _less_fit(both[:, :1], both[:, 1:]).cumsum()), episodes.per_row(episodes.offsets[1:])
+    lags = np.arange(1, min(LONGEST_DELAY + 1, episodes.lengths.max()))
+    edges = np.unique(np.minimum(2 ** np.arange(LONGEST_DELAY.bit_length() + 1), lags[-1]))
+
+    def evidence(firsts: Ints | int, lasts: Ints, level: float) -> Floats:
+        low, high = (totals[np.minimum(rows[:, None] + each, ends[rows, None])] for each in (firsts, lasts + 1))
+        return _evidence(high - low, _surprises(episodes, rows), signals[rows], level=level)
+
+    lasts, sums = np.append(edges[1:], lags), evidence(1, edges, _DELAY_SIGNIFICANCE)
+    clear = lasts[evidence(np.append(edges[:-1] + 1, lags), lasts, _SIGNIFICANCE) > 1]
+    return int(clear.max(initial=edges[sums.argmax()] * (sums.max() > 1)))
 
 
 def past_sways_effects(episodes: Episodes, codebook: Codebook) -> bool:
-    """Whether an action's effect turns on what was seen some steps ago, beyond what running means keep of it."""
+    """Whether an action's effect turns on what was seen at first or some steps ago, beyond what running means keep."""
     episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
     rows = np.flatnonzero(episodes.available & (episodes.steps >= _RECALLED))
     if not len(rows) or episodes.propensities is None:
@@ -70,7 +84,7 @@ def past_sways_effects(episodes: Episodes, codebook: Codebook) -> bool:
     columns = informative_columns(episodes, codebook.places.values())[:_RECALLED]
     named = history_of(episodes, codebook, columns=columns).values(episodes.offsets, inputs_of(episodes))[rows]
     signals = _signals(episodes, codebook)[:, : 2 * _RECALLED]
-    lagged = np.hstack([signals[rows - lag] for lag in range(2, _RECALLED + 1)])
+    lagged = np.hstack([signals[rows - lag] for lag in (*range(2, _RECALLED + 1), episodes.steps[rows])])
     rewards = episodes.rewards[rows] - episodes.rewards[rows].mean()
     effects = _surprises(episodes, rows) * (rewards / (np.abs(rewards).max() or 1))[:, None]
     return _related(effects, lagged, named / (np.abs(named).max(axis=0) + 1e-300))
@@ -124,12 +138,6 @@ def _randomly_moved(outcomes: Floats, episodes: Episodes, rows: Ints, given: Flo
     return _related(outcomes, _surprises(episodes, rows), given)
 
 
-def _level(rewards: Floats, tasks: Ints) -> Floats:
-    """`[rows]`: the task's mean reward, without this row and the next."""
-    others = np.bincount(tasks, rewards)[tasks] - rewards - np.roll(rewards, -1)
-    return others / np.maximum(np.bincount(tasks)[tasks] - 2, 1)
-
-
 def _signals(episodes: Episodes, codebook: Codebook) -> Floats:
     columns = informative_columns(episodes, codebook.places.values())
     history = history_of(episodes, codebook, columns=columns, memory=False)
@@ -174,13 +182,24 @@ def _depends(outcomes: Floats, actions: Ints, given: Floats) -> bool:
 
 
 def _related(outcomes: Floats, causes: np.ndarray, given: Floats, least: float = 0.0) -> bool:
-    """Whether any pair has a partial correlation of at `least`, by a robust score test with Bonferroni's correction."""
-    given, both = np.column_stack([np.ones(len(given)), given]), np.column_stack([outcomes, causes])
-    left = both - given @ np.linalg.lstsq(gram(given), gram(given, both), rcond=1e-10)[0]
-    moved, taken = np.split(left * (np.abs(left) > 1e-9), [outcomes.shape[1]], axis=1)
+    return bool((_evidence(outcomes, causes, given, least) > 1).any())
+
+
+def _evidence(
+    outcomes: Floats, causes: np.ndarray, given: Floats, least: float = 0.0, level: float = _SIGNIFICANCE
+) -> Floats:
+    """`[outcomes]`: over 1 where it has a partial correlation of at `least` with some cause, by a robust score test
+    with Bonferroni's correction."""
+    moved, taken = np.split(_less_fit(np.column_stack([outcomes, causes]), given), [outcomes.shape[1]], axis=1)
     products, spreads = np.abs(gram(moved, taken)), np.outer(*(np.linalg.norm(each, axis=0) for each in (moved, taken)))
     scores = products * (products >= least * spreads) / np.sqrt(gram(moved**2, taken**2) + 1e-30)
-    return bool(scores.size and scores.max() > -ndtri(_SIGNIFICANCE / 2 / scores.size))
+    return scores.max(axis=1, initial=0) / -ndtri(level / 2 / max(scores.size, 1))
+
+
+def _less_fit(values: Floats, given: Floats) -> Floats:
+    given = np.column_stack([np.ones(len(given)), given])
+    left = values - given @ np.linalg.lstsq(gram(given), gram(given, values), rcond=1e-10)[0]
+    return left * (np.abs(left) > 1e-9)
 
 
 def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:

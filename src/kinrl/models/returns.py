@@ -25,3 +25,16 @@ def returns_ahead(episodes: Episodes, discount: float) -> Floats:
         later[episodes.lasts] = ~episodes.ended * mean * (discount ** np.arange(step + 1)).sum()
         ahead = episodes.rewards + discount * later
     return ahead
+
+
+def weighted_ahead(episodes: Episodes, weights: Floats) -> Floats:
+    """`[rows]`: the sum of each lag's reward, less the mean, times its weight.
+
+    Where records merely stop, the rows that do have a lag count for those that lack it.
+    """
+    left, ended = episodes.per_row(episodes.lengths) - episodes.steps, episodes.per_row(episodes.ended)
+    mean, sums = episodes.rewards.mean(), np.zeros(episodes.rows)
+    for lag, weight in enumerate(weights):
+        if (known := (left > lag) | ended).any():
+            sums += weight / known.mean() * known * (np.roll(episodes.rewards, -lag) * (left > lag) - mean)
+    return sums

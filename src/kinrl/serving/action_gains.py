@@ -81,7 +81,7 @@ class ActionGains:
                 chosen = chosen[np.isin(result.trained.groups_of(log.episodes.tasks), groups)]
             log = piecewise(log, *manageable_pieces(log.episodes, chosen, rng))
             # Boosted trees shrink a small group's effects nearly to nothing, so one step is left to the ridge.
-            name = SMOOTH if shape.steps == 1 else MYOPIC if shape.steered is False and not shape.late else BOTH
+            name = SMOOTH if shape.steps == 1 else MYOPIC if shape.steered is False and not shape.looks_ahead else BOTH
             offered = FittedQ().candidates(Training(log, settings, shape, rng, wanted=name))
             policies = next(each.policies for each in offered if each.name == name)
             self._stand_ins[choice] = replace(result, trained=policies)

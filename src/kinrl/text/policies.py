@@ -25,6 +25,7 @@ LEARNERS = {
     "smooth": "fitted Q-iteration with a smooth model",
     "boosted": "fitted Q-iteration with boosted trees",
     "myopic": "regression of the immediate reward, with no looking ahead",
+    "delayed": "regression of the reward, with each action credited with its late effects",
     "doubly-robust": "doubly robust policy learning",
     "anchored": "fitted Q iteration, which leaves current practice only for a clear gain",
     "cloned": "behaviour cloning of current practice, without its exploring",

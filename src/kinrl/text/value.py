@@ -21,6 +21,7 @@ _ESTIMATORS = {
     "doubly_robust": "doubly robust",
     "fitted_q": "fitted Q evaluation",
     "marginalized": "marginalised doubly robust",
+    "first_order": "the sum of single decisions' effects",
     "model": "hidden-state model",
     "simulator": "simulator of the held-out rows",
 }

@@ -1,5 +1,6 @@
 """One file for each kind of `Estimator`. To add one, write it and list it here."""
 
+from kinrl.evaluation.estimators.first_order import FirstOrder
 from kinrl.evaluation.estimators.fitted_q import FittedQEvaluation
 from kinrl.evaluation.estimators.importance import DoublyRobust, Importance, SelfNormalized
 from kinrl.evaluation.estimators.marginalized import Marginalized
@@ -14,5 +15,6 @@ ESTIMATORS: list[Estimator] = [
     FittedQEvaluation(),
     Marginalized(),
     ModelBased(),
+    FirstOrder(),
     Simulated(),
 ]

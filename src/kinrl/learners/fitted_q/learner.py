@@ -15,6 +15,7 @@ from kinrl.learners.protocol import Candidate, Training
 from kinrl.learners.shape import LogShape
 from kinrl.models.behaviour_policy import has_favourites
 from kinrl.models.boosting import LEAST_TREE_ROWS
+from kinrl.models.returns import weighted_ahead
 from kinrl.policies.forests import Forest
 from kinrl.policies.partition import Partition
 from kinrl.policies.scoring import ScoringPolicy
@@ -23,7 +24,7 @@ from kinrl.settings import Settings
 
 CONSTANT = "constant"
 BOTH, SMOOTH, MYOPIC, ROBUST = "fitted-q", "smooth", "myopic", "doubly-robust"
-CLONED, ANCHORED = "cloned", "anchored"
+CLONED, ANCHORED, DELAYED = "cloned", "anchored", "delayed"
 
 
 class FittedQ:
@@ -57,6 +58,9 @@ class FittedQ:
         # Looking ahead adds noise, which pays only if actions have lasting effects.
         if discount and not shape.looks_ahead and training.wants(MYOPIC):
             yield _personal(training, bellman, _blended(*bellman.solved(0.0), bellman), MYOPIC, ranks.MYOPIC)
+        # Backups lose an effect that the features forget before it comes.
+        if discount and shape.reach and training.wants(DELAYED):
+            yield _delayed(training, bellman, discount)
         if not shape.looks_ahead and training.wanted is None and rows.episodes.available.any():
             scores = doubly_robust_scores(bellman)
             if not shape.blind:
@@ -90,6 +94,20 @@ def _blended(smooth: Solved, boosted: Solved, bellman: Bellman) -> Solved:
     """With too few rows for an action to have trees, they would only halve the smooth model's effects."""
     enough = bellman.episodes.rows >= (20 if bellman.factors else 2) * LEAST_TREE_ROWS * bellman.count
     return smooth + boosted if enough and bellman.weights is None else smooth
+
+
+def _delayed(training: Training, bellman: Bellman, discount: float) -> Candidate:
+    """The myopic policy, once each action is credited with what it adds to later rewards on average."""
+    sample, episodes = bellman.episodes, training.log.episodes
+    later = weighted_ahead(sample, np.append(0, discount ** np.arange(1, training.shape.reach + 1)))
+    weights = sample.available * sample.row_weights / sample.known_propensities
+    totals, masses = (np.bincount(sample.actions, each, sample.action_count) for each in (weights * later, weights))
+    credit = (bellman.unit * totals / masses.clip(min=1e-300))[episodes.actions] * episodes.available
+    credited = replace(
+        training, log=replace(training.log, episodes=replace(episodes, rewards=episodes.rewards + credit))
+    )
+    own = Bellman(credited.rows)
+    return _personal(credited, own, _blended(*own.solved(0.0), own), DELAYED, ranks.MYOPIC)
 
 
 def _anchored(smooth: Solved, boosted: Solved, bellman: Bellman) -> Candidate:

@@ -1,0 +1,40 @@
+"""The sum of what each decision adds to the next rewards while the logger makes all others.
+
+This is the value to first order in the policy's departure from the logger (Kakade and Langford, 2002). It is exact for
+effects that add up, however late they come, as when an offer only brings next week's sale forward. The models' features
+have forgotten the offer by then.
+"""
+
+import numpy as np
+
+from kinrl.arrays import sums_by
+from kinrl.evaluation.estimators.protocol import Basis, by_parts
+from kinrl.evaluation.inference import Scores
+from kinrl.evaluation.replay import PartReplay, Replay
+from kinrl.models.returns import weighted_ahead
+
+NAME = "first_order"
+
+
+class FirstOrder:
+    name = NAME
+    basis: Basis | None = "model"
+
+    def scores(self, replay: Replay) -> Scores | None:
+        return by_parts(replay, self.name, _scores) if replay.parts[0].part.owner.delay else None
+
+
+def _scores(replay: PartReplay) -> Scores:
+    part, estimand = replay.part, replay.part.estimand
+    episodes, recorded = part.held_episodes, estimand.recorded
+    ended = np.bincount(episodes.lengths[episodes.ended], minlength=len(recorded))[: len(recorded)]
+    alive = 1 - ended.cumsum() / len(episodes)
+    # An effect counts wherever it lands before the horizon.
+    weights = np.array(
+        [alive[: len(recorded) - lag] @ recorded[lag:] for lag in range(len(recorded))[: part.owner.delay + 1]]
+    )
+    ahead = weighted_ahead(episodes, weights)
+    unit = np.abs(ahead).max() or 1
+    terms = (replay.ratios[part.held] - 1) * (ahead - unit * part.smoothed(ahead / unit)) / len(ahead)
+    earned = estimand.returns[estimand.owners[part.sampled]] * part.sizes
+    return Scores(earned + part.sizes.sum() * sums_by(part.places, terms), part.sizes, np.ones(len(earned)))
