@@ -9,6 +9,8 @@ from numeric_worlds import World
 from players import player_of
 
 import kinrl
+from kinrl.evaluation.estimators.first_order import still_in_doubt
+from kinrl.evaluation.inference import Clusters, Inference, Scores
 from kinrl.learners.shape import LogShape
 from kinrl.models.returns import weighted_ahead
 
@@ -70,3 +72,12 @@ def test_later_rewards_are_nothing_after_an_ending_and_unknown_after_a_cut():
     ended, cut = (replace(episodes, ended=np.full(2, each)) for each in (True, False))
     assert weighted_ahead(ended, np.array([0, 1])) == pytest.approx([1, -3, 3, -3])
     assert weighted_ahead(cut, np.array([0, 1])) == pytest.approx([2, 0, 6, 0])
+
+
+@pytest.mark.parametrize(("late", "counted"), [(5.0, False), (0.1, True), (-5.0, True)])
+def test_beside_a_hidden_state_model_the_first_order_gain_counts_until_it_confirms(late, counted):
+    noise, ones = np.tile([-1.0, 1], 20), np.ones(40)
+    gains = {name: Scores(gain + noise, ones, ones) for name, gain in (("model", 20), ("first_order", late))}
+    inference = Inference(Clusters.of_tasks(np.arange(40)), np.arange(40), 0.0)
+    assert ("first_order" in still_in_doubt(gains, inference)) is counted
+    assert "first_order" in still_in_doubt({"first_order": gains["first_order"]}, inference)

@@ -10,6 +10,7 @@ from kinrl.arrays import Bools, Ints
 from kinrl.caching import lazy
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
 from kinrl.evaluation.bounds import possible, rounded, within_rewards
+from kinrl.evaluation.estimators.first_order import still_in_doubt
 from kinrl.evaluation.estimators.protocol import Basis
 from kinrl.evaluation.inference import (
     LEARNT_TAIL,
@@ -120,7 +121,7 @@ class Comparison:
 
     @lazy
     def _gains(self) -> dict[str, Scores]:
-        return {name: self._scores[name] - rival for name, rival in self._rivals.items()}
+        return still_in_doubt({name: self._scores[name] - each for name, each in self._rivals.items()}, self.inference)
 
     @lazy
     def _instability(self) -> Scores | None:
@@ -146,7 +147,7 @@ class Comparison:
         policy = inference.interval([self._scores[name] for name in self._gains], instability=unstable)
         gain = inference.at(self.tail).interval([*self._gains.values()], instability=unstable)
         if self.rival:
-            logger = inference.interval([*self._rivals.values()])
+            logger = inference.interval([self._rivals[name] for name in self._gains])
         else:
             logger = self.by_episode.interval([logger_scores(self.estimand).within(self.chosen)])
         if simulated:

@@ -5,11 +5,14 @@ effects that add up, however late they come, as when an offer only brings next w
 have forgotten the offer by then.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from kinrl.arrays import sums_by
+from kinrl.evaluation.estimators.model import ModelBased
 from kinrl.evaluation.estimators.protocol import Basis, by_parts
-from kinrl.evaluation.inference import Scores
+from kinrl.evaluation.inference import Inference, Scores
 from kinrl.evaluation.replay import PartReplay, Replay
 from kinrl.models.returns import weighted_ahead
 
@@ -22,6 +25,14 @@ class FirstOrder:
 
     def scores(self, replay: Replay) -> Scores | None:
         return by_parts(replay, self.name, _scores) if replay.parts[0].part.owner.delay else None
+
+
+def still_in_doubt(gains: Mapping[str, Scores], inference: Inference) -> dict[str, Scores]:
+    """Without this estimator, once it has confirmed a hidden-state model's sign. Steered effects do not add up, so
+    its size says little there."""
+    own, modelled = gains.get(NAME), gains.get(ModelBased.name)
+    confirmed = own and modelled and own.estimate * np.sign(modelled.estimate) > 2 * inference.error([own])
+    return {name: each for name, each in gains.items() if not (confirmed and name == NAME)}
 
 
 def _scores(replay: PartReplay) -> Scores:
