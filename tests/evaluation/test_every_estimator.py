@@ -30,16 +30,27 @@ pytestmark = [
 ]
 
 
+def machines_value(share):
+    # Wear starts at 1 on average, and grows by a half at each step.
+    running, wear = 0.7 + 0.3 * share, [1.0]
+    for _ in range(3):
+        wear.append(running * wear[-1] + 0.5)
+    return running * DISCOUNTS @ (2 - np.array(wear))
+
+
 @cache
 def known(kind):
-    """A log, a policy, its exact value, and the logger as a policy."""
+    """A log, a policy, the exact value of following it in a share of the decisions, and the logger as a policy."""
     if kind == "numbers":
         log = kinrl.read_log(machines_frame(np.random.default_rng(1), 4000, 4), observation=["wear", "humidity"])
-        # Wear starts at 1 on average, and grows by a half at each step.
-        return log, "always=run", DISCOUNTS @ (1 - np.arange(4) / 2), ByRow(np.tile([0.7, 0.3], (4000, 1)))
+        return log, "always=run", machines_value, ByRow(np.tile([0.7, 0.3], (4000, 1)))
     world = worlds.random_pomdp(3, states=3, actions=2, observations=3)
-    exact = worlds.exact_value(world, DeterministicController.constant(np.eye(2)[1], 1), horizon=4)
-    return worlds.collect(world, episodes=1500, steps=4), f"always={world.actions[1]}", exact, "uniform"
+
+    def value(share):
+        mixture = DeterministicController.constant(np.array([1 - share, 1 + share]) / 2, 1)
+        return worlds.exact_value(world, mixture, horizon=4)
+
+    return worlds.collect(world, episodes=1500, steps=4), f"always={world.actions[1]}", value, "uniform"
 
 
 @cache
@@ -48,7 +59,8 @@ def replays(kind, scale=1.0, shift=0.0):
     log = replace(log, episodes=replace(log.episodes, rewards=scale * log.episodes.rewards + shift))
     estimand = estimand_of(log, Settings(), rng)
     folds = make_folds(estimand.log.episodes, 3, rng, personal=False)
-    validations = validations_for(estimand, LogShape.of(estimand.log), folds, [None] * 3, rng)
+    # With a delay, so that the first-order estimator applies.
+    validations = validations_for(estimand, replace(LogShape.of(estimand.log), delay=2), folds, [None] * 3, rng)
     return [replay_of(validations, [target_of(each, estimand.log)] * 3) for each in (policy, logger)]
 
 
@@ -61,9 +73,12 @@ def estimate(estimator, replay):
 
 
 def test_it_is_near_the_exact_value(estimator, kind):
-    replay, exact = replays(kind)[0], known(kind)[2]
+    replay, value = replays(kind)[0], known(kind)[2]
+    # The first-order estimator follows the tangent at the logger.
+    share = 1e-6 if estimator.name == "first_order" else 1
+    exact = value(0) + (value(share) - value(0)) / share
     found, error = estimate(estimator, replay)
-    assert abs(found - exact) < 3 * error < abs(exact - replay.estimand.returns.mean())
+    assert abs(found - exact) < 3 * error < abs(value(1) - replay.estimand.returns.mean())
 
 
 def test_the_logger_is_worth_what_it_earned(estimator, kind):
