@@ -59,8 +59,9 @@ def replays(kind, scale=1.0, shift=0.0):
     log = replace(log, episodes=replace(log.episodes, rewards=scale * log.episodes.rewards + shift))
     estimand = estimand_of(log, Settings(), rng)
     folds = make_folds(estimand.log.episodes, 3, rng, personal=False)
-    # With a delay, so that the first-order estimator applies.
-    validations = validations_for(estimand, replace(LogShape.of(estimand.log), delay=2), folds, [None] * 3, rng)
+    validations = validations_for(estimand, LogShape.of(estimand.log), folds, [None] * 3, rng)
+    for each in validations:
+        each.delay = 3  # So that the first-order estimator applies.
     return [replay_of(validations, [target_of(each, estimand.log)] * 3) for each in (policy, logger)]
 
 

@@ -9,8 +9,6 @@ from numeric_worlds import World
 from players import player_of
 
 import kinrl
-from kinrl.evaluation.estimators.first_order import still_in_doubt
-from kinrl.evaluation.inference import Clusters, Inference, Scores
 from kinrl.learners.shape import LogShape
 from kinrl.models.returns import weighted_ahead
 
@@ -40,6 +38,38 @@ class Offers(World):
         return np.zeros(len(seen), int)
 
 
+class Moods(Offers):
+    """An offer also moves the customer's mood, which is seen as one of three labels."""
+
+    def start(self, count, rng):
+        super().start(count, rng)
+        self.mood = rng.integers(3, size=count)
+
+    def observe(self, rng):
+        self.interest = self.mood - 1
+        return self.mood
+
+    def step(self, actions, rng):
+        outcome, drawn = super().step(actions, rng), rng.integers(3, size=len(actions))
+        self.mood = np.where(rng.random(len(actions)) < 0.5, (self.mood + 1 + actions) % 3, drawn)
+        return outcome
+
+
+class Orders(Offers):
+    """An offer opens an order, which pays three steps later. Only whether one is open is seen."""
+
+    def start(self, count, rng):
+        self.age = np.zeros(count, int)
+
+    def observe(self, rng):
+        return self.age > 0
+
+    def step(self, actions, rng):
+        rewards = rng.normal(4.0 * (self.age == 3))
+        self.age = np.where(self.age > 0, (self.age + 1) % 4, actions)
+        return rewards, False
+
+
 def delays(world, rows):
     return [LogShape.of(kinrl.read_log(world.log(rows, seed), observation="x*")).delay for seed in range(5)]
 
@@ -52,6 +82,25 @@ def test_a_sale_brought_forward_is_no_gain(lags, seed):
     fitted = kinrl.fit(log, world.discount, observation="x*", seed=seed)
     assert world.value(player_of(world, fitted)) > world.logger_value()
     assert kinrl.evaluate(log, "always=1", discount=world.discount, observation="x*").verdict != "better"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_model_of_steered_labels_does_not_hide_a_late_loss(seed):
+    world = Moods([14], 2)
+    log, logged = world.log(5000, seed), world.logger_value()
+    assert world.value(player_of(world, kinrl.fit(log, world.discount, observation="x*", seed=seed))) > logged
+    loss = world.value(lambda step, seen, last: np.ones(len(seen), int)) - logged
+    gain = kinrl.evaluate(log, "always=1", discount=world.discount, observation="x*").gain
+    assert gain.low < loss < gain.high and gain.estimate < 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_delay_that_a_hidden_state_explains_costs_no_certainty(seed):
+    world = Orders([1], 0)
+    log = kinrl.read_log(world.log(5000, seed), observation="x*")
+    value = kinrl.evaluate(log, "always=1", discount=world.discount)
+    assert LogShape.of(log).delay > 1
+    assert value.verdict == "better" and "first_order" not in value.others
 
 
 @pytest.mark.parametrize("lag", [1, 7, 30])
@@ -72,12 +121,3 @@ def test_later_rewards_are_nothing_after_an_ending_and_unknown_after_a_cut():
     ended, cut = (replace(episodes, ended=np.full(2, each)) for each in (True, False))
     assert weighted_ahead(ended, np.array([0, 1])) == pytest.approx([1, -3, 3, -3])
     assert weighted_ahead(cut, np.array([0, 1])) == pytest.approx([2, 0, 6, 0])
-
-
-@pytest.mark.parametrize(("late", "counted"), [(5.0, False), (0.1, True), (-5.0, True)])
-def test_beside_a_hidden_state_model_the_first_order_gain_counts_until_it_confirms(late, counted):
-    noise, ones = np.tile([-1.0, 1], 20), np.ones(40)
-    gains = {name: Scores(gain + noise, ones, ones) for name, gain in (("model", 20), ("first_order", late))}
-    inference = Inference(Clusters.of_tasks(np.arange(40)), np.arange(40), 0.0)
-    assert ("first_order" in still_in_doubt(gains, inference)) is counted
-    assert "first_order" in still_in_doubt({"first_order": gains["first_order"]}, inference)

@@ -78,6 +78,12 @@ def test_no_policy_is_judged_in_a_simulator_of_the_rows_that_taught_it(contests,
         assert not np.isin(own.log.episodes.rewards, held).any()
 
 
+def test_it_expects_the_rewards_of_rows_that_it_never_saw(contests, fitted):
+    taught, (part,) = contests[0].fits[0].simulator, contests[0].validations[0].parts
+    rewards = part.held_episodes.rewards
+    assert np.abs(rewards - taught.expected_rewards(part.held_episodes)).mean() < 0.25 * rewards.std()
+
+
 def test_the_folds_do_not_vouch_for_a_network_whose_own_training_failed(contests, fitted):
     (selector,) = contests
     fit, settings = selector.fits[0], fitted._result.settings

@@ -10,7 +10,7 @@ from kinrl.arrays import Bools, Ints
 from kinrl.caching import lazy
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
 from kinrl.evaluation.bounds import possible, rounded, within_rewards
-from kinrl.evaluation.estimators.first_order import still_in_doubt
+from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
 from kinrl.evaluation.estimators.protocol import Basis
 from kinrl.evaluation.inference import (
     LEARNT_TAIL,
@@ -121,7 +121,7 @@ class Comparison:
 
     @lazy
     def _gains(self) -> dict[str, Scores]:
-        return still_in_doubt({name: self._scores[name] - each for name, each in self._rivals.items()}, self.inference)
+        return {name: self._scores[name] - rival for name, rival in self._rivals.items()}
 
     @lazy
     def _instability(self) -> Scores | None:
@@ -147,7 +147,7 @@ class Comparison:
         policy = inference.interval([self._scores[name] for name in self._gains], instability=unstable)
         gain = inference.at(self.tail).interval([*self._gains.values()], instability=unstable)
         if self.rival:
-            logger = inference.interval([self._rivals[name] for name in self._gains])
+            logger = inference.interval([*self._rivals.values()])
         else:
             logger = self.by_episode.interval([logger_scores(self.estimand).within(self.chosen)])
         if simulated:
@@ -160,7 +160,13 @@ class Comparison:
             ]
             guessed = _EXTRAPOLATED * float(np.max(doubts))
             policy, gain = policy.widened(guessed), gain.widened(guessed)
-        if simulated or (self.steady and not self.rival):
+        owner = self.own.replay.parts[0].part.owner
+        if refuted := FIRST_ORDER in self._gains and owner.refuted:
+            # The other estimators share one blind spot, so their agreement is no comfort.
+            late = inference.at(self.tail).interval([self._gains[FIRST_ORDER]])
+            gain = gain.including(late.estimate - late.margin).including(late.estimate + late.margin)
+            gain = replace(gain, estimate=late.estimate) if owner.follows_states and not simulated else gain
+        if refuted or simulated or (self.steady and not self.rival):
             policy = gain.moved_to(logger.estimate + gain.estimate)
         return policy, logger, gain
 

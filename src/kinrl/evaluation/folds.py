@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, means_by, numbered
 from kinrl.caching import lazy
 from kinrl.evaluation.critic import Design
 from kinrl.evaluation.designs import BeliefRegressors, FeatureRegressors
@@ -62,6 +63,10 @@ class HeldOut:
     follows_luck: bool = False
     delay: int = 0
     """For how many steps an action may move the reward, if that is longer than the models can be trusted to see."""
+    follows_states: bool = False
+    """A simulator or a model of labels follows what the actions steer."""
+    refuted: bool = False
+    """Actions move later rewards in a way that the models did not expect."""
 
     def __post_init__(self) -> None:
         estimand, fold, groups, seed = self.estimand, self.fold, self.groups, self.seed
@@ -126,17 +131,29 @@ class Part:
 
     @lazy
     def held_episodes(self) -> Episodes:
-        """Each run of held-out rows as an episode."""
-        episodes, rows = self.log.episodes, np.flatnonzero(self.held)
-        begins = np.flatnonzero((episodes.steps[rows] == 0) | (np.diff(rows, prepend=-2) > 1))
-        lengths, tasks = np.diff(begins, append=len(rows)), episodes.per_row(episodes.tasks)[rows[begins]]
-        return episodes.of_rows(rows, lengths, tasks, episodes.endings[rows[begins + lengths - 1]])
+        return self.log.episodes.runs(np.flatnonzero(self.held))
 
     @lazy
     def world(self) -> LabelWorld:
         """Of the kind and size that the group's own model is."""
         model = self.group.model
         return LabelWorld(self.held_episodes, model.states if model and self.by_beliefs else None, self.seed)
+
+    @lazy
+    def surprises(self) -> Floats:
+        """`[held-out rows]`: the reward, less what the best model of the past expects of it."""
+        episodes = self.log.episodes
+        moves, rewards = episodes.moves[self.held], episodes.rewards[self.held]
+        if self.owner.simulator:
+            return rewards - self.owner.simulator.expected_rewards(self.held_episodes)
+        if self.group.tabular:
+            cells = reduce(numbered, episodes.observations[self.held].T, moves)
+            return rewards - means_by(cells, rewards)[cells]
+        matrix, surprises = self.design.matrix[self.held], rewards.copy()
+        for move in np.unique(moves):
+            own = matrix[rows := moves == move]
+            surprises[rows] -= own @ (self._inverse_for(own) @ (rewards[rows] @ own))
+        return surprises
 
     @lazy
     def goes_on(self) -> Bools:
@@ -150,9 +167,11 @@ class Part:
 
     @lazy
     def _smoother(self) -> tuple[Floats, Floats]:
-        matrix = self.design.matrix[self.held]
+        return (matrix := self.design.matrix[self.held]), self._inverse_for(matrix)
+
+    def _inverse_for(self, matrix: Floats) -> Floats:
         penalties = np.append(0, np.full(matrix.shape[1] - 1, 1.0 if self.by_beliefs else _SMOOTHING))
-        return matrix, np.linalg.pinv(gram(matrix) + np.diag(penalties), hermitian=True)
+        return np.linalg.pinv(gram(matrix) + np.diag(penalties), hermitian=True)
 
     @lazy
     def starts(self) -> Bools:

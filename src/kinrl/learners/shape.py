@@ -74,6 +74,8 @@ class LogShape:
     features may miss."""
     simulator_judges: bool = False
     """And the logger heeded nothing that a simulator is not told, so its estimates are not confounded."""
+    refuted: bool = False
+    """Held-out rows have shown that a model of the labels misses a late effect."""
 
     @property
     def looks_ahead(self) -> bool:

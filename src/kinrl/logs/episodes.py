@@ -233,6 +233,12 @@ class Episodes:
             allowed=None if self.allowed is None else picked(self.allowed),
         )
 
+    def runs(self, rows: Ints) -> "Episodes":
+        """Each unbroken run of these rising rows, as an episode."""
+        begins = np.flatnonzero((self.steps[rows] == 0) | (np.diff(rows, prepend=-2) > 1))
+        lengths, owners = np.diff(begins, append=len(rows)), self.offsets.searchsorted(rows[begins], side="right") - 1
+        return self.of_rows(rows, lengths, self.tasks[owners], self.endings[rows[begins + lengths - 1]])
+
     def _with(self, chosen: Ints | slice, rows: Ints | slice) -> "Episodes":
         return self.of_rows(rows, self.lengths[chosen], self.tasks[chosen], self.ended[chosen])
 

@@ -10,7 +10,6 @@ import numpy as np
 from kinrl.constraints.caps import Cap, within_caps
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
-from kinrl.evaluation.estimators.first_order import still_in_doubt
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.simulated import NAME as SIMULATOR
 from kinrl.evaluation.inference import Scores, between_folds, reconciled
@@ -193,22 +192,20 @@ class Selector:
             name for name in by_fold[0][0] if all(name in one and name in (other or one) for one, other in by_fold)
         ]
         by_kind = {name: [one[name] - other[name] if other else one[name] for one, other in by_fold] for name in kinds}
-        simulated = by_kind.pop(SIMULATOR, None)
-        totals = {name: reduce(add, each) for name, each in by_kind.items()}
+        simulated, gains = by_kind.pop(SIMULATOR, None), [*by_kind.values()]
+        scores = [reduce(add, each) for each in gains]
         estimand, units = self.estimand, self._sampled
         clusters = units if len(estimand.log.episodes) < LEAST_CLUSTERS else estimand.owners[units]
-        inference = inference_for(estimand, next(iter(totals.values())).sizes > 0, clusters, among=units)
-        totals = still_in_doubt(totals, inference)
-        scores, gains = [*totals.values()], [by_kind[name] for name in totals]
+        inference = inference_for(estimand, scores[0].sizes > 0, clusters, among=units)
         error = inference.error(scores)
         if len(estimand.recorded) > 1 and len(folds) > 1:
             # Folds that part ways show an extrapolation that their own standard errors do not.
             estimates = np.mean([[each.estimate for each in own] for own in gains], axis=0)
             error = max(error, float(np.ptp(estimates)) / len(folds))
         gain = float(np.mean([each.estimate for each in scores]))
-        if others is None and FIRST_ORDER in totals:
+        if others is None and FIRST_ORDER in by_kind:
             # The models have forgotten what it remembers, so they cannot outvote it.
-            gain = min(gain, totals[FIRST_ORDER].estimate)
+            gain = min(gain, reduce(add, by_kind[FIRST_ORDER]).estimate)
         if simulated is None:
             return gain, error
         total = reduce(add, simulated)

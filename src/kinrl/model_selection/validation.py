@@ -1,11 +1,12 @@
 """A fold with the models by which it judges policies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from kinrl.evaluation.estimand import Estimand
-from kinrl.evaluation.folds import Fold, Group, HeldOut
+from kinrl.evaluation.folds import Fold, Group, HeldOut, Part
 from kinrl.evaluation.replay import OnPolicy, PartReplay, Replay, Target
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners.shape import LogShape
@@ -14,7 +15,7 @@ from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.splits import in_pieces, piecewise, stratified_folds
 from kinrl.models.chain import EmissionLayout, ModelData
-from kinrl.models.dependence import logger_sees_more, without_noise
+from kinrl.models.dependence import logger_sees_more, longest_delay, without_noise
 from kinrl.models.rewards import standardized
 from kinrl.models.sizing import choose_size, is_tabular
 from kinrl.policies.tasks import TaskPolicies
@@ -70,10 +71,25 @@ def validations_for(
         groups = _groups(fold, policies, rng) if modelled else [Group(np.arange(len(log.task_names)))]
         seed = int(rng.integers(2**32))
         simulator = learnt or _simulator(estimand, fold, shape, rng) if shape.simulator_judges else None
-        return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck, shape.reach)
+        return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck)
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
-    return parallel_map(lambda job: validation(*job), jobs)
+    validations = parallel_map(lambda job: validation(*job), jobs)
+    if shape.delay > 1:
+        follows_states = modelled or bool(shape.steered and shape.simulator_judges)
+        missed = _missed_delay([part for each in validations for part in each.parts], shape.delay)
+        for each in validations:
+            each.follows_states, each.refuted = follows_states, missed > 1
+            each.delay = max(0 if follows_states else shape.reach, each.refuted * missed * 3 // 2)
+    return validations
+
+
+def _missed_delay(parts: Sequence[Part], suspected: int) -> int:
+    """How many steps later an action still moves what the models did not expect of the reward."""
+    log, surprises = parts[0].estimand.log, np.concatenate(parallel_map(lambda part: part.surprises, parts))
+    # Folds may cut a long episode into blocks, and an effect crosses from one to the next.
+    rows, places = np.unique(np.concatenate([part.rows[part.held] for part in parts]), return_index=True)
+    return longest_delay(replace(log.episodes.runs(rows), rewards=surprises[places]), log.codebook, suspected)
 
 
 def _simulator(estimand: Estimand, fold: Fold, shape: LogShape, rng: np.random.Generator) -> Simulator:

@@ -48,11 +48,12 @@ def actions_change_signals(episodes: Episodes, codebook: Codebook) -> bool:
     )
 
 
-def longest_delay(episodes: Episodes, codebook: Codebook) -> int:
+def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) -> int:
     """How many steps later an action still clearly moves the reward, beyond what that row shows; or 0.
 
     An effect may be spread too thin to show at any one lag, so bands that double in width are tested too, and the sums
-    up to each. Those need less evidence, since missing one turns a loss into a gain.
+    up to each. Those need less evidence, since missing one turns a loss into a gain, and less still in a small log,
+    by Good's (1982) square-root rule. If a delay is already `suspected`, only the sum up to it is tested.
     """
     episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
     rows = episodes.followed[episodes.available[episodes.followed]]
@@ -70,9 +71,10 @@ def longest_delay(episodes: Episodes, codebook: Codebook) -> int:
         low, high = (totals[np.minimum(rows[:, None] + each, ends[rows, None])] for each in (firsts, lasts + 1))
         return _evidence(high - low, _surprises(episodes, rows), signals[rows], level=level)
 
-    lasts, sums = np.append(edges[1:], lags), evidence(1, edges, _DELAY_SIGNIFICANCE)
+    lasts, spans = np.append(edges[1:], lags), np.array([suspected]) if suspected else edges
+    sums = evidence(1, spans, min(_DELAY_SIGNIFICANCE * (_ROWS / episodes.rows) ** 0.5, 0.1))
     clear = lasts[evidence(np.append(edges[:-1] + 1, lags), lasts, _SIGNIFICANCE) > 1]
-    return int(clear.max(initial=edges[sums.argmax()] * (sums.max() > 1)))
+    return int(clear.max(initial=spans[sums.argmax()] * (sums.max() > 1)))
 
 
 def past_sways_effects(episodes: Episodes, codebook: Codebook) -> bool:

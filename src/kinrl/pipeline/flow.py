@@ -54,6 +54,11 @@ def run(
         )
     else:
         outcome, validations = procedure.cross_fitted(estimand, learning, valued=bool(settings.folds))
+        # Learners that would slow every fit of labels are held in reserve.
+        reserves = [each for each in learners_for(replace(shape, refuted=True), settings) if each not in learners]
+        if built_in and reserves and any(each.refuted and each.follows_states for each in validations):
+            procedure = replace(procedure, learners=[*learners, *reserves])
+            outcome, validations = procedure.cross_fitted(estimand, learning, valued=bool(settings.folds))
 
     evaluation = None
     if settings.folds or settings.holdout:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from kinrl.arrays import Bools, Floats, Ints, normalized
-from kinrl.features.history import NO_ACTION, History
-from kinrl.logs.episodes import Episodes
+from kinrl.features.history import NO_ACTION, History, inputs_of
+from kinrl.logs.episodes import DECAY, Episodes
 from kinrl.policies.forests import Forest
 from kinrl.policies.recurrent import Recurrence
 from kinrl.simulator import network
@@ -59,6 +59,15 @@ class Simulator:
 
     def supported_by(self, episodes: Episodes) -> "Simulator":
         return replace(self, support=Support.of(episodes, [*self.steered_labels]) if self.steered_labels else None)
+
+    def expected_rewards(self, episodes: Episodes) -> Floats:
+        """`[rows]`: given each logged row's past and its move."""
+        traits = self.traits[episodes.per_row(np.minimum(episodes.tasks, len(self.traits) - 1))]
+        standard = self.recurrence.inputs.standard(self.history.values(episodes.offsets, inputs_of(episodes, traits)))
+        memories = np.hstack([standard, self.recurrence.states(episodes.offsets, standard)])
+        means = network.means_of(self.weights, network.hidden(self.weights, memories, self.factors[episodes.moves]))
+        reward = self.columns.numbers[0]
+        return (reward.level + reward.scale * means[..., 0].mean(axis=0, dtype=float)) * episodes.record.get(DECAY, 1)
 
     def shifted(self, level: float) -> "Simulator":
         """With this added to every reward, and without its support."""

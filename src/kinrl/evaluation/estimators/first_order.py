@@ -3,16 +3,19 @@
 This is the value to first order in the policy's departure from the logger (Kakade and Langford, 2002). It is exact for
 effects that add up, however late they come, as when an offer only brings next week's sale forward. The models' features
 have forgotten the offer by then.
+
+Effects that pass through a steered state do not add up. Where a model follows that state, it values those, and this
+adds only the effect on what the model did not expect of the rewards.
 """
 
-from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from kinrl.arrays import sums_by
-from kinrl.evaluation.estimators.model import ModelBased
+from kinrl.arrays import Floats, sums_by
+from kinrl.evaluation.estimators.marginalized import part_scores
 from kinrl.evaluation.estimators.protocol import Basis, by_parts
-from kinrl.evaluation.inference import Inference, Scores
+from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay, Replay
 from kinrl.models.returns import weighted_ahead
 
@@ -27,17 +30,24 @@ class FirstOrder:
         return by_parts(replay, self.name, _scores) if replay.parts[0].part.owner.delay else None
 
 
-def still_in_doubt(gains: Mapping[str, Scores], inference: Inference) -> dict[str, Scores]:
-    """Without this estimator, once it has confirmed a hidden-state model's sign. Steered effects do not add up, so
-    its size says little there."""
-    own, modelled = gains.get(NAME), gains.get(ModelBased.name)
-    confirmed = own and modelled and own.estimate * np.sign(modelled.estimate) > 2 * inference.error([own])
-    return {name: each for name, each in gains.items() if not (confirmed and name == NAME)}
-
-
 def _scores(replay: PartReplay) -> Scores:
     part, estimand = replay.part, replay.part.estimand
-    episodes, recorded = part.held_episodes, estimand.recorded
+    if part.owner.follows_states:
+        known, rewards = part_scores(replay), part.surprises
+        if replay.simulated:
+            known = known.moved_to(replay.simulated.returns.mean())
+        elif replay.modelled:
+            known = known.moved_to(replay.modelled.value)
+    else:
+        earned = estimand.returns[estimand.owners[part.sampled]] * part.sizes
+        known, rewards = Scores(earned, part.sizes, np.ones(len(earned))), part.held_episodes.rewards
+    return replace(known, totals=known.totals + part.sizes.sum() * sums_by(part.places, _effects(replay, rewards)))
+
+
+def _effects(replay: PartReplay, rewards: Floats) -> Floats:
+    """`[held-out rows]`: each decision's share of an episode's gain in these rewards."""
+    part, recorded = replay.part, replay.part.estimand.recorded
+    episodes = replace(part.held_episodes, rewards=rewards)
     ended = np.bincount(episodes.lengths[episodes.ended], minlength=len(recorded))[: len(recorded)]
     alive = 1 - ended.cumsum() / len(episodes)
     # An effect counts wherever it lands before the horizon.
@@ -46,6 +56,4 @@ def _scores(replay: PartReplay) -> Scores:
     )
     ahead = weighted_ahead(episodes, weights)
     unit = np.abs(ahead).max() or 1
-    terms = (replay.ratios[part.held] - 1) * (ahead - unit * part.smoothed(ahead / unit)) / len(ahead)
-    earned = estimand.returns[estimand.owners[part.sampled]] * part.sizes
-    return Scores(earned + part.sizes.sum() * sums_by(part.places, terms), part.sizes, np.ones(len(earned)))
+    return (replay.ratios[part.held] - 1) * (ahead - unit * part.smoothed(ahead / unit)) / len(ahead)
