@@ -43,8 +43,9 @@ TUNING = {
     "noisy pole": games.NoisyPole,
     "lander": games.Lander,
     "mountain car": games.MountainCar,
+    "counting": games.Counting,
 }
-UNSEEN = {"pole by speeds": games.PoleBySpeeds, "lake": games.Lake, "counting": games.Counting}
+UNSEEN = {"pole by speeds": games.PoleBySpeeds, "lake": games.Lake}
 WORLDS, ROWS = TUNING | UNSEEN, 20_000
 FITTED_Q = [f"fitted Q, window {window}" for window in peers.WINDOWS]
 OWN = {"auto": {}, "release": {}, "12 leaves": {"leaves": 12}, "20 useless columns": {}}

@@ -12,6 +12,7 @@ from players import player_of
 
 import kinrl
 from kinrl import InputError
+from kinrl.evaluation.estimators.simulated import Simulated
 from kinrl.evaluation.targets import always
 from kinrl.learners import shape
 from kinrl.model_selection import cross_fitting
@@ -82,6 +83,20 @@ def test_it_expects_the_rewards_of_rows_that_it_never_saw(contests, fitted):
     taught, (part,) = contests[0].fits[0].simulator, contests[0].validations[0].parts
     rewards = part.held_episodes.rewards
     assert np.abs(rewards - taught.expected_rewards(part.held_episodes)).mean() < 0.25 * rewards.std()
+
+
+@pytest.mark.parametrize(("bias", "lowered"), [(1, True), (-1, False)])
+def test_rewards_that_it_overrates_at_the_policys_actions_are_taken_off(contests, fitted, bias, lowered, monkeypatch):
+    (selector,) = contests
+
+    def value():
+        return Simulated().scores(replay_of(selector.validations, [always(1, selector.estimand.log)] * 2)).estimate
+
+    before = value()
+    for (part,) in (each.parts for each in selector.validations):
+        monkeypatch.setitem(vars(part), "surprises", part.surprises - bias * (part.held_episodes.actions == 1))
+    expected = selector.estimand.recorded.sum() * (1 - WORLD.explore / 3) * lowered
+    assert before - value() == pytest.approx(expected, rel=0.25, abs=0.5)
 
 
 def test_the_folds_do_not_vouch_for_a_network_whose_own_training_failed(contests, fitted):

@@ -41,19 +41,18 @@ def _scores(replay: PartReplay) -> Scores:
     else:
         earned = estimand.returns[estimand.owners[part.sampled]] * part.sizes
         known, rewards = Scores(earned, part.sizes, np.ones(len(earned))), part.held_episodes.rewards
-    return replace(known, totals=known.totals + part.sizes.sum() * sums_by(part.places, _effects(replay, rewards)))
+    return replace(known, totals=known.totals + effects(replay, rewards, part.owner.delay))
 
 
-def _effects(replay: PartReplay, rewards: Floats) -> Floats:
-    """`[held-out rows]`: each decision's share of an episode's gain in these rewards."""
+def effects(replay: PartReplay, rewards: Floats, delay: int) -> Floats:
+    """Totals of `Scores`, for what the policy's decisions add to these held-out rewards within so many steps."""
     part, recorded = replay.part, replay.part.estimand.recorded
     episodes = replace(part.held_episodes, rewards=rewards)
     ended = np.bincount(episodes.lengths[episodes.ended], minlength=len(recorded))[: len(recorded)]
     alive = 1 - ended.cumsum() / len(episodes)
     # An effect counts wherever it lands before the horizon.
-    weights = np.array(
-        [alive[: len(recorded) - lag] @ recorded[lag:] for lag in range(len(recorded))[: part.owner.delay + 1]]
-    )
+    weights = np.array([alive[: len(recorded) - lag] @ recorded[lag:] for lag in range(len(recorded))[: delay + 1]])
     ahead = weighted_ahead(episodes, weights)
     unit = np.abs(ahead).max() or 1
-    return (replay.ratios[part.held] - 1) * (ahead - unit * part.smoothed(ahead / unit)) / len(ahead)
+    terms = (replay.ratios[part.held] - 1) * (ahead - unit * part.smoothed(ahead / unit)) / len(ahead)
+    return part.sizes.sum() * sums_by(part.places, terms)

@@ -1,12 +1,16 @@
 """Running the policy in a simulator of the held-out episodes, which owes nothing to the rows that it learnt from.
 
 The simulator is first checked on the logger, whose value is known. Its error there may or may not carry over to the
-policy, so half is taken off the estimate, and most of it counts as doubt.
+policy, so half is taken off the estimate, and most of it counts as doubt. It is also checked on the rows where the
+logger happened to act as the policy would, by a doubly robust correction of its rewards.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
 from kinrl.arrays import means_by, numbered
+from kinrl.evaluation.estimators.first_order import effects
 from kinrl.evaluation.estimators.protocol import Basis, by_parts
 from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay, Replay
@@ -45,4 +49,7 @@ def _scores(replay: PartReplay, logged: PartReplay) -> Scores:
     clusters = numbered((whole if estimand.units.clusters is None else estimand.units.clusters)[part.sampled])
     noise = np.random.default_rng(part.seed).choice([-1.0, 1.0], clusters.max() + 1)[clusters]
     noise *= error * sizes.sum() / np.linalg.norm(np.bincount(clusters, sizes))
-    return Scores((by_task + noise) * sizes, sizes, np.ones(len(sizes))).moved_to(own.returns.mean() - _CARRIED * miss)
+    correction = Scores(effects(replay, part.surprises, 0), sizes, np.ones(len(sizes)))
+    # The logger's states are not the policy's, so this check may lower the value but never raise it.
+    estimate = own.returns.mean() - _CARRIED * miss + min(correction.estimate, 0)
+    return replace(correction, totals=correction.totals + (by_task + noise) * sizes).moved_to(estimate)
