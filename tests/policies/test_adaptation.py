@@ -36,33 +36,33 @@ def test_each_known_task_acts_on_its_own_effect(fitted):
 
 @pytest.mark.parametrize(("effect", "settled"), [(0.8, 0.9), (-0.8, 0.1)])
 def test_a_new_task_learns_its_effect_and_keeps_to_the_floor(fitted, effect, settled):
-    chances, _ = live(fitted.agent("new", learn=True, floor=0.1), effect, 60)
+    chances, _ = live(fitted.agent("new", seed=0, learn=True, floor=0.1), effect, 60)
     assert chances[0] == pytest.approx(0.5, abs=0.15)
     assert chances[-10:] == pytest.approx(settled, abs=0.01)
     assert np.abs(chances - 0.5).max() <= 0.4 + 1e-9
 
 
 def test_actions_are_drawn_as_often_as_the_logged_propensities_say(fitted):
-    chances, nudged = live(fitted.agent("new", learn=True, floor=0.2), 0.1, 1500)
+    chances, nudged = live(fitted.agent("new", seed=0, learn=True, floor=0.2), 0.1, 1500)
     assert abs((nudged - chances).sum()) < 3 * np.sqrt(chances @ (1 - chances))
     assert abs(chances.mean() - 0.5) > 0.1
 
 
 def test_a_known_task_changes_its_mind_only_if_asked_to_learn(fitted):
     assert not live(fitted.agent(12), 1.5, 150)[1].any()
-    assert live(fitted.agent(12, learn=True, floor=0.15), 1.5, 150)[0, -1] == pytest.approx(0.85)
+    assert live(fitted.agent(12, seed=0, learn=True, floor=0.15), 1.5, 150)[0, -1] == pytest.approx(0.85)
 
 
 def test_what_was_learnt_survives_being_stored(fitted, tmp_path):
     fitted.save(tmp_path)
-    agent, restored = (each.agent("new", learn=True) for each in (fitted, kinrl.load(tmp_path)))
+    agent, restored = (each.agent("new", seed=0, learn=True) for each in (fitted, kinrl.load(tmp_path)))
     live(agent, 0.3, 5)
     restored.state = json.loads(json.dumps(agent.state))
     np.testing.assert_array_equal(live(restored, 0.3, 20), live(agent, 0.3, 20))
 
 
 def test_the_floor_does_not_open_a_closed_action(fitted):
-    assert fitted.agent("new", learn=True).probabilities(None, allowed=["none"]) == {"none": 1, "nudge": 0}
+    assert fitted.agent("new", seed=0, learn=True).probabilities(None, allowed=["none"]) == {"none": 1, "nudge": 0}
 
 
 @pytest.mark.parametrize("options", [{"floor": 0.1}, {"learn": True, "floor": 0.6}], ids=str)
