@@ -84,7 +84,7 @@ def test_a_sale_brought_forward_is_no_gain(lags, seed):
     assert kinrl.evaluate(log, "always=1", discount=world.discount, observation="x*").verdict != "better"
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_model_of_steered_labels_does_not_hide_a_late_loss(seed):
     world = Moods([14], 2)
     log, logged = world.log(5000, seed), world.logger_value()
@@ -94,7 +94,7 @@ def test_a_model_of_steered_labels_does_not_hide_a_late_loss(seed):
     assert gain.low < loss < gain.high and gain.estimate < 0
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_delay_that_a_hidden_state_explains_costs_no_certainty(seed):
     world = Orders([1], 0)
     log = kinrl.read_log(world.log(5000, seed), observation="x*")

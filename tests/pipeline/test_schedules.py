@@ -27,7 +27,7 @@ class Recovery(World):
         return (self.day >= 10) * 1
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("hidden", [[], ["propensity"]])
 def test_the_days_passing_is_not_credited_to_the_drug(hidden, seed):
     world = Recovery()

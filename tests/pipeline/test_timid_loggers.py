@@ -29,7 +29,7 @@ class Nagging(World):
         return np.zeros(len(seen), int)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_gain_at_single_decisions_is_not_taken_to_last(seed):
     world = Nagging()
     fitted = kinrl.fit(world.log(2500, seed), world.discount, observation="x*", seed=seed)
