@@ -142,12 +142,12 @@ class Part:
     @lazy
     def surprises(self) -> Floats:
         """`[held-out rows]`: the reward, less what the best model of the past expects of it."""
-        episodes = self.log.episodes
-        moves, rewards = episodes.moves[self.held], episodes.rewards[self.held]
+        episodes = self.held_episodes
+        moves, rewards = episodes.moves, episodes.rewards
         if self.owner.simulator:
-            return rewards - self.owner.simulator.expected_rewards(self.held_episodes)
+            return rewards - self.owner.simulator.expected_rewards(episodes)
         if self.group.tabular:
-            cells = reduce(numbered, episodes.observations[self.held].T, moves)
+            cells = reduce(numbered, episodes.observations.T, moves)
             return rewards - means_by(cells, rewards)[cells]
         matrix, surprises = self.design.matrix[self.held], rewards.copy()
         for move in np.unique(moves):

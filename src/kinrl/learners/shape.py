@@ -18,6 +18,7 @@ from kinrl.models.dependence import (
     logger_sees_more,
     longest_delay,
     past_sways_effects,
+    with_tail,
 )
 from kinrl.models.smooth import MANY_ACTIONS
 from kinrl.sharing.evidence import Transitions
@@ -84,8 +85,8 @@ class LogShape:
 
     @property
     def reach(self) -> int:
-        """A delay that the models would miss, with room for a tail too faint to be clear; or 0."""
-        return self.delay * 3 // 2 if self.delay > 1 and not (self.steered and self.simulator_judges) else 0
+        """A delay that the models would miss, or 0."""
+        return with_tail(self.delay) if self.delay > 1 and not (self.steered and self.simulator_judges) else 0
 
     @classmethod
     def of(cls, log: Log) -> "LogShape":

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kinrl.arrays import Floats
 from kinrl.files import PathLike
 from kinrl.logs import archive, recoding, union
 from kinrl.logs.codebook import Codebook, Column
@@ -84,3 +85,7 @@ class Log(Contents):
         if any(existing.source == column.source for existing in columns):
             return self
         return self.recoded(replace(self.codebook, columns=(*columns, column)))
+
+
+def with_rewards(log: Log, rewards: Floats) -> Log:
+    return replace(log, episodes=replace(log.episodes, rewards=rewards))

@@ -15,7 +15,7 @@ from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.splits import in_pieces, piecewise, stratified_folds
 from kinrl.models.chain import EmissionLayout, ModelData
-from kinrl.models.dependence import logger_sees_more, longest_delay, without_noise
+from kinrl.models.dependence import logger_sees_more, longest_delay, with_tail, without_noise
 from kinrl.models.rewards import standardized
 from kinrl.models.sizing import choose_size, is_tabular
 from kinrl.policies.tasks import TaskPolicies
@@ -80,7 +80,7 @@ def validations_for(
         missed = _missed_delay([part for each in validations for part in each.parts], shape.delay)
         for each in validations:
             each.follows_states, each.refuted = follows_states, missed > 1
-            each.delay = max(0 if follows_states else shape.reach, each.refuted * missed * 3 // 2)
+            each.delay = max(0 if follows_states else shape.reach, with_tail(missed) if each.refuted else 0)
     return validations
 
 

@@ -19,7 +19,7 @@ from kinrl.models.ridge import gram
 
 _ROWS, _MOST_SIGNALS = 30_000, 60
 _SIGNIFICANCE, _DELAY_SIGNIFICANCE = 1e-3, 0.02
-_DELAYS, _RECALLED, LONGEST_DELAY = (4, 8, 16, 32), 8, 48
+_DELAYS, _RECALLED, _LONGEST_DELAY = (4, 8, 16, 32), 8, 48
 _REWARD_CLASSES, _ROWS_A_CELL = 4, 5
 _SMALL_TREES, _SMALL_CORRELATION = Shape(30, 12, 0.5), 0.1
 
@@ -64,17 +64,23 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
     both = np.column_stack([episodes.rewards / (np.abs(episodes.rewards).max() or 1), signals, taken])
     both -= np.column_stack([means_by(tasks, each) for each in both.T])[tasks]
     totals, ends = np.append(0, _less_fit(both[:, :1], both[:, 1:]).cumsum()), episodes.per_row(episodes.offsets[1:])
-    lags = np.arange(1, min(LONGEST_DELAY + 1, episodes.lengths.max()))
-    edges = np.unique(np.minimum(2 ** np.arange(LONGEST_DELAY.bit_length() + 1), lags[-1]))
+    lags = np.arange(1, min(_LONGEST_DELAY + 1, episodes.lengths.max()))
+    edges = np.unique(np.minimum(2 ** np.arange(_LONGEST_DELAY.bit_length() + 1), lags[-1]))
+    causes, given = _surprises(episodes, rows), signals[rows]
 
     def evidence(firsts: Ints | int, lasts: Ints, level: float) -> Floats:
         low, high = (totals[np.minimum(rows[:, None] + each, ends[rows, None])] for each in (firsts, lasts + 1))
-        return _evidence(high - low, _surprises(episodes, rows), signals[rows], level=level)
+        return _evidence(high - low, causes, given, level=level)
 
     lasts, spans = np.append(edges[1:], lags), np.array([suspected]) if suspected else edges
     sums = evidence(1, spans, min(_DELAY_SIGNIFICANCE * (_ROWS / episodes.rows) ** 0.5, 0.1))
     clear = lasts[evidence(np.append(edges[:-1] + 1, lags), lasts, _SIGNIFICANCE) > 1]
     return int(clear.max(initial=spans[sums.argmax()] * (sums.max() > 1)))
+
+
+def with_tail(delay: int) -> int:
+    """With room for the end of an effect, which is too faint to be clear."""
+    return delay * 3 // 2
 
 
 def past_sways_effects(episodes: Episodes, codebook: Codebook) -> bool:

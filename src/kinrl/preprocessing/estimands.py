@@ -13,7 +13,7 @@ from kinrl.logs.canonical_order import MOST_SHUFFLED_ROWS, canonical_order
 from kinrl.logs.cells.durations import days_of
 from kinrl.logs.episodes import DECAY, TIME, UNVALUED, outcome_key
 from kinrl.logs.horizons import without_horizon_endings
-from kinrl.logs.log import Log
+from kinrl.logs.log import Log, with_rewards
 from kinrl.logs.roles import PLACE_IN_TASK
 from kinrl.models.propensities import estimate_behaviour
 from kinrl.models.survival import restricted_times
@@ -119,10 +119,6 @@ def for_learners(log: Log) -> Log:
 def _undecayed(log: Log) -> Log:
     decay = log.episodes.record.get(DECAY)
     return log if decay is None else with_rewards(log, log.episodes.rewards / decay)
-
-
-def with_rewards(log: Log, rewards: Floats) -> Log:
-    return replace(log, episodes=replace(log.episodes, rewards=rewards))
 
 
 def _discounted_by_time(estimand: Estimand, period: str) -> Estimand:

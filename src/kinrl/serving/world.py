@@ -9,12 +9,12 @@ from kinrl.learners.shape import LogShape
 from kinrl.learners.simulated import simulator_of
 from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.episodes import Episodes
-from kinrl.logs.log import Log
+from kinrl.logs.log import Log, with_rewards
 from kinrl.logs.splits import manageable_pieces, piecewise
 from kinrl.pipeline.flow import current_part
 from kinrl.pipeline.results import Result
 from kinrl.policies.tasks import TaskPolicies
-from kinrl.preprocessing.estimands import estimand_of, for_learners, with_rewards
+from kinrl.preprocessing.estimands import estimand_of, for_learners
 from kinrl.preprocessing.options import prices_of
 from kinrl.simulator.rollouts import Played, played
 from kinrl.simulator.world import Simulator, Starts

@@ -13,6 +13,7 @@ from kinrl.learners.fitted_q.iteration import STAGES, Bellman, Solved
 from kinrl.learners.fitted_q.random_effects import personalised
 from kinrl.learners.protocol import Candidate, Training
 from kinrl.learners.shape import LogShape
+from kinrl.logs.log import with_rewards
 from kinrl.models.behaviour_policy import has_favourites
 from kinrl.models.boosting import LEAST_TREE_ROWS
 from kinrl.models.returns import weighted_ahead
@@ -103,9 +104,7 @@ def _delayed(training: Training, bellman: Bellman, discount: float) -> Candidate
     weights = sample.available * sample.row_weights / sample.known_propensities
     totals, masses = (np.bincount(sample.actions, each, sample.action_count) for each in (weights * later, weights))
     credit = (bellman.unit * totals / masses.clip(min=1e-300))[episodes.actions] * episodes.available
-    credited = replace(
-        training, log=replace(training.log, episodes=replace(episodes, rewards=episodes.rewards + credit))
-    )
+    credited = replace(training, log=with_rewards(training.log, episodes.rewards + credit))
     own = Bellman(credited.rows)
     return _personal(credited, own, _blended(*own.solved(0.0), own), DELAYED, ranks.MYOPIC)
 
