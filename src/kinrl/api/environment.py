@@ -54,7 +54,8 @@ class SimulatorEnv(gymnasium.Env):
                 f"A whole number must be a place in `actions`, from 0 to {len(self.actions) - 1}, not {code}."
             )
         outcome, (seen, info) = self._runs.step(np.array([code]), pool=self._starts), self._seen(self._runs)
-        cut = bool(self._runs.steps[0] >= self._world.simulator.steps)
+        simulator, steps = self._world.simulator, self._runs.steps
+        cut = bool(steps[0] >= simulator.steps or self.np_random.random() < simulator.closing(steps - 1)[0])
         return seen, float(outcome.drawn[0]), bool(outcome.ended[0]), cut, info
 
     def _seen(self, runs: Runs) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -42,9 +42,10 @@ def simulation(world: World, policy: Any, task: int | None, episodes: int, steps
     policies = None if policy == LOGGER else target_of(_named(policy, result), log).policies
     own, usual = (world.played(each, episodes, steps, seed, task) for each in (policies, None))
     discounts, sign = world.discount ** np.arange(steps), -1 if result.roles.minimize else 1
+    going = np.append(1, 1 - world.simulator.closing(np.arange(steps - 1))).cumprod()
     value, logger = (
         Interval.around(sign * each.mean(), each.std() / episodes**0.5, max(episodes - 1, 1))
-        for each in (own.returns(discounts), usual.returns(discounts))
+        for each in (own.returns(discounts * going), usual.returns(discounts * going))
     )
     prices = prices_of(log, result.settings)
     rewards = sign * (own.episodes.rewards + (0 if prices is None else prices[own.episodes.actions]))

@@ -8,6 +8,7 @@ from kinrl.arrays import Bools, Ints
 from kinrl.caching import lazy
 from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.estimators import ESTIMATORS
+from kinrl.evaluation.estimators.first_order import FirstOrder
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.protocol import Basis, Estimator
 from kinrl.evaluation.estimators.simulated import Simulated
@@ -84,10 +85,8 @@ class Assessment:
         if self.delivered is None:
             return None
         replays = self.delivered.replay, self.replay
-        first, second = map(Simulated().scores, replays)
-        if first is None or second is None:
-            first, second = map(Marginalized().scores, replays)
-        assert first is not None and second is not None
+        pairs = ([*map(each.scores, replays)] for each in (Simulated(), FirstOrder(), Marginalized()))
+        first, second = next((one, other) for one, other in pairs if one and other)
         return first.within(chosen) - second.within(chosen)
 
     def instability(self, chosen: Bools) -> Scores | None:

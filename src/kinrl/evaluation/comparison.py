@@ -11,6 +11,7 @@ from kinrl.caching import lazy
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
 from kinrl.evaluation.bounds import possible, rounded, within_rewards
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
+from kinrl.evaluation.estimators.first_order import unpaid
 from kinrl.evaluation.estimators.protocol import Basis
 from kinrl.evaluation.inference import (
     LEARNT_TAIL,
@@ -174,6 +175,8 @@ class Comparison:
         """How far biases may put the truth below the interval, and above it."""
         below, above = self._attrition[0]
         below += self.own.shortfall(self.chosen)
+        if self.modelled:
+            below += unpaid(self.own.replay, gain)
         if self._simulated and (lead := self.own.lead(self.chosen)):
             # Held-out rows understate the delivered policy, and its own rows flatter it. The interval holds both.
             above += max(self._simulated.estimate + lead.estimate - gain, 0)

@@ -156,6 +156,13 @@ class Part:
         return surprises
 
     @lazy
+    def stake(self) -> float:
+        """The spread of the expected rewards, were it to last a whole episode."""
+        episodes = self.held_episodes
+        steps = self.estimand.discounts[self.log.episodes.steps].sum() / len(self.log.episodes)
+        return float((episodes.rewards - self.surprises).std() * steps)
+
+    @lazy
     def goes_on(self) -> Bools:
         """`[held-out rows]`: another follows in its episode."""
         return np.isin(np.flatnonzero(self.held), self.log.episodes.lasts, invert=True)

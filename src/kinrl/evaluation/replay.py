@@ -57,6 +57,8 @@ class SimulatedRuns:
     """Of the returns with their noise."""
     novelty: float
     """From 0, where every decision is in a situation like some that were logged, towards 1."""
+    unfamiliar: float
+    """The share of decisions in situations that are at all outside the logged ones."""
     stake: float
     """The spread of the expected rewards, were it to last a whole episode."""
     outside: float
@@ -127,6 +129,7 @@ class PartReplay:
             found.returns(discounts),
             float(found.returns(discounts, episodes.rewards).std()),
             float(novelty),
+            float(np.average(found.novelty > 0, weights=discounts[episodes.steps])),
             float(found.expected.std() * discounts[episodes.steps].sum() / runs),
             float(np.average(outside, weights=discounts[episodes.steps])),
         )
@@ -195,10 +198,11 @@ class Replay:
         """Of a gain that no simulator has tested, how much rests on stretches of decisions that a timid logger may
         never have made. Their effects could wear off or build up unseen."""
         rows, parts = self.estimand.log.episodes.rows, self.parts
-        if self._runs or len(self.estimand.recorded) <= STRETCH:
+        timid = len(self.estimand.recorded) > STRETCH and any(seldom_strays(each.episodes, rows) for each in parts)
+        if self._runs or not timid:
             return 0.0
         stretches = effective_stretches(np.concatenate([each.ratios for each in parts]), rows)
-        return float(abs(gain) * np.exp(-stretches)) * any(seldom_strays(each.episodes, rows) for each in parts)
+        return float(max(abs(gain), np.mean([each.part.stake for each in parts])) * np.exp(-stretches))
 
     @property
     def lingering(self) -> float:

@@ -76,8 +76,14 @@ def history_of(
                 replace(given, name="the recent mean of the amounts given", rate=_RECENT),
                 replace(given, name="the long-run mean of the amounts given", rate=_LONG_RUN),
             ]
-        if is_staged(int(episodes.lengths.max())) or is_scheduled(episodes, History(tuple(signals), count)):
-            features.append(HistoryFeature("the step", count + 1))
+        closing, step = episodes.closing, HistoryFeature("the step", count + 1)
+        if closing is not None:
+            features += [
+                step,
+                replace(step, name="the chance that this is the last step", numbers=(*closing.tolist(),)),
+            ]
+        elif is_staged(int(episodes.lengths.max())) or is_scheduled(episodes, History(tuple(signals), count)):
+            features.append(step)
     return History(tuple(features), count)
 
 

@@ -39,7 +39,8 @@ def tree_in(
     sample = episodes.sample(20_000, rng)
     history = with_recall(history_of(sample, log.codebook, traits, columns=columns), sample, log.codebook)
     pupil = replace(teacher, history=history, behaviour_policy=None, prices=None, recurrence=None, is_tree=True)
-    starts, seed, discounts = Starts.of(episodes, _RUNS, rng), rng.integers(2**32), discounts[:_LONGEST]
+    starts, seed = Starts.of(episodes, _RUNS, rng), rng.integers(2**32)
+    discounts = discounts[: _LONGEST if episodes.closing is None else None]
     features, regrets = [], []
 
     def tried(policy: ScoringPolicy) -> float:

@@ -63,6 +63,8 @@ class LogShape:
     """There are many actions and fewer labels, so past actions tell more of the state than observations do."""
     scored: bool = False
     """It has weights, guards, limits, levers or amounts, which only learners that score actions can heed."""
+    settled: bool = False
+    """Episodes close with a settlement, which a hidden-state model cannot time."""
     follows_luck: bool = False
     """Each episode has its own effects, and the logger stays with those that are good. A model with little memory
     then credits any policy that stays with the luck that kept the logger there."""
@@ -81,7 +83,7 @@ class LogShape:
     @property
     def looks_ahead(self) -> bool:
         """Whether a policy that seeks only the next reward is known to miss something."""
-        return bool(self.steered or self.late or self.delay)
+        return bool(self.steered or self.late or self.delay or self.settled)
 
     @property
     def reach(self) -> int:
@@ -115,6 +117,7 @@ class LogShape:
             crowded=episodes.action_count > max(MANY_ACTIONS, log.episodes.rows / _ROWS_AN_ACTION),
             terse=episodes.action_count > max(_FEW_ACTIONS, sum(episodes.code_counts)),
             scored=bool(log.roles.guard or codebook.limits or codebook.is_factored or "weight" in episodes.record),
+            settled=episodes.closing is not None,
             steered_labels=tuple(labels) if moves_labels else (),
             informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )
@@ -123,7 +126,7 @@ class LogShape:
             shape = replace(shape, follows_luck=logger_follows_luck(episodes, told))
         # A hidden-state model is the better simulator of labels that actions steer.
         possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
-        possible &= bool(shape.numbers or shape.amounts or shape.scored or not steered)
+        possible &= bool(shape.numbers or shape.amounts or shape.scored or shape.settled or not steered)
         possible &= not shape.follows_luck
         wanted = possible and (
             shape.looks_ahead or seldom_strays(episodes, episodes.rows) or past_sways_effects(episodes, codebook)

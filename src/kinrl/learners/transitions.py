@@ -39,7 +39,8 @@ class FeatureRows:
 
         columns = self._screened()
         # A task's means must not tell of its only episode's future, which is how it ends.
-        personal = settings.sharing == "auto" and not (has_single_records(everything) and everything.length_is_earned)
+        fated = has_single_records(everything) and (everything.length_is_earned or everything.closing is not None)
+        personal = settings.sharing == "auto" and not fated
         self.table = TraitTable(log, columns if personal and shape.steered else None)
         self.traits = self.table.traits
         others = [HistoryFeature(trait.name, place) for place, trait in enumerate(self.traits.traits)]
@@ -70,7 +71,7 @@ class FeatureRows:
     def is_final(self, episodes: Episodes) -> Bools:
         """`[rows]`: nothing that counts comes after it."""
         at_horizon = (episodes.steps == self.shape.steps - 1) & is_staged(self.shape.steps)
-        return episodes.endings | at_horizon
+        return episodes.endings | episodes.settlements | at_horizon
 
     @lazy
     def behaviour_policy(self) -> Forest:

@@ -62,6 +62,8 @@ class Episodes:
     """`[rows, actions]`: the actions open in each row, or None if all always are. The action taken is open."""
     permitted: Bools | None = None
     """`[rows, actions]`: those that a policy may take, where limits make them fewer than the logger's."""
+    closing: Floats | None = None
+    """`[steps]`: the chance that an episode stops after each, if one that stops has a settlement in its last reward."""
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -100,6 +102,13 @@ class Episodes:
         endings = np.zeros(self.rows, bool)
         endings[self.lasts] = self.ended
         return endings
+
+    @cached_property
+    def settlements(self) -> Bools:
+        """`[rows]`: the episode stopped after this row, and settled."""
+        settlements = np.zeros(self.rows, bool)
+        settlements[self.lasts] = ~self.ended & (self.closing is not None)
+        return settlements
 
     @cached_property
     def followed(self) -> Ints:

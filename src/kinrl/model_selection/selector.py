@@ -10,6 +10,7 @@ import numpy as np
 from kinrl.constraints.caps import Cap, within_caps
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
+from kinrl.evaluation.estimators.first_order import unpaid
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.simulated import NAME as SIMULATOR
 from kinrl.evaluation.inference import Scores, between_folds, reconciled
@@ -150,7 +151,8 @@ class Selector:
         def standing(name: str) -> HeldOutGain:
             own, (gain, error) = fit.candidates[name], self._difference(entries(name), None, folds)
             replay = replay_of([self.validations[fold] for fold in folds], [entries(name)[fold] for fold in folds])
-            return HeldOutGain(gain, error, own.rank, own.policies.has_effects, replay.extrapolated(gain))
+            guessed = replay.extrapolated(gain) + unpaid(replay, gain)
+            return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed)
 
         standings = {name: standing(name) for name in names}
         best = one_standard_error(

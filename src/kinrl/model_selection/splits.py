@@ -21,7 +21,7 @@ def make_folds(episodes: Episodes, count: int, rng: np.random.Generator, *, pers
     Blocks of time are held out instead where episodes are too few, or where policies are `personal` and tasks that
     differ have one record each, since what suits a task must be found from its own other rows.
     """
-    by_blocks = personal and has_single_records(episodes) and _tasks_differ(episodes)
+    by_blocks = personal and episodes.closing is None and has_single_records(episodes) and _tasks_differ(episodes)
     wanted = count * len(episodes) if by_blocks else _FEW_EPISODES
     pieces = episodes.chopped(max(_SHORTEST_BLOCK, -(-episodes.rows // wanted))) if len(episodes) < wanted else episodes
     numbers = stratified_folds(pieces, count, rng)

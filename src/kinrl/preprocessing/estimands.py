@@ -15,6 +15,7 @@ from kinrl.logs.episodes import DECAY, TIME, UNVALUED, outcome_key
 from kinrl.logs.horizons import without_horizon_endings
 from kinrl.logs.log import Log, with_rewards
 from kinrl.logs.roles import PLACE_IN_TASK
+from kinrl.models.deadlines import with_deadline
 from kinrl.models.propensities import estimate_behaviour
 from kinrl.models.survival import restricted_times
 from kinrl.preprocessing.options import prices_of
@@ -90,7 +91,7 @@ def about(
     extremes = low, high, float(np.fmin.reduce(last, initial=low)), float(np.fmax.reduce(last, initial=high))
     return replace(
         estimand,
-        log=with_rewards(estimand.log, rewards),
+        log=replace(estimand.log, episodes=with_deadline(replace(episodes, rewards=rewards))),
         level=level,
         extremes=extremes,
         attrition=attrition and (attrition if sign == 1 else -attrition),

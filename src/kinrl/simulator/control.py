@@ -60,11 +60,12 @@ def trained_actor(
             if done < _GUIDED_SHARE * rounds:
                 logs[:_GUIDED_RUNS] = np.log(runs.logger_chances(runs.allowed)[:_GUIDED_RUNS] + 1e-12)
             actions, final = draw(np.exp(logs), rng), aim.staged & (runs.steps == simulator.steps - 1)
-            outcome = runs.step(actions, restart=(left == 0) | final, pool=starts)
-            ended, logged = outcome.ended | final, logs[np.arange(RUNS), actions]
+            going = ~final * (1 - simulator.closing(runs.steps))
+            outcome = runs.step(actions, restart=(left == 0) | (going == 0), pool=starts)
+            ended, logged = outcome.ended | (going == 0), logs[np.arange(RUNS), actions]
             ahead = (
                 (outcome.cautious - level) / unit,
-                aim.discount * outcome.onward * ~ended,
+                aim.discount * outcome.onward * going * ~ended,
                 (left > 0) | ended,
             )
             steps.append((memory, closed, actions, logged, logged - (np.exp(logs) * logs).sum(axis=1), free, *ahead))

@@ -57,6 +57,12 @@ class Simulator:
     def action_count(self) -> int:
         return len(self.factors) - 1
 
+    def closing(self, steps: Ints) -> Floats:
+        """The chance that an episode settles and stops after each of these steps. Runs leave that to their callers."""
+        clock = self.history.columns + 1
+        chances = next((each.numbers for each in self.history.features if each.input == clock and each.numbers), (0,))
+        return np.array(chances, float).take(steps, mode="clip")
+
     def supported_by(self, episodes: Episodes) -> "Simulator":
         return replace(self, support=Support.of(episodes, [*self.steered_labels]) if self.steered_labels else None)
 

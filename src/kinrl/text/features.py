@@ -70,7 +70,7 @@ class FeatureWords:
         if (flag := self._flag(feature)) and 0 <= threshold < 1:
             subject, verb, label = flag
             return f"{subject} {verb} not {label}", f"{subject} {verb} {label}"
-        if feature.input == self.last_action + 1:
+        if feature.input == self.last_action + 1 and not feature.numbers:
             count = int(threshold) + 1
             early = "the first decision" if count == 1 else f"one of the first {count} decisions"
             return f"it is {early}", f"it is not {early}"

@@ -56,7 +56,8 @@ def _weights(replay: PartReplay) -> Iterator[tuple[Floats, Floats]]:
     rows, steps, goes_on = np.flatnonzero(part.held), len(part.estimand.modelled), part.goes_on
     ratios, known = replay.ratios[rows], goes_on | episodes.endings[rows]
     flows = np.flatnonzero(goes_on[:-1] & (np.diff(rows) == 1))
-    staged = is_staged(int(part.estimand.log.episodes.lengths.max())) and part.starts is not part.held
+    staged = is_staged(int(part.estimand.log.episodes.lengths.max())) or episodes.closing is not None
+    staged &= part.starts is not part.held
     arriving, mass, endings = part.starts[rows] / part.starts.sum(), 1.0, episodes.endings[rows]
     for step in range(steps):
         if steps > 1:

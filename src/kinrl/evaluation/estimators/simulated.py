@@ -41,7 +41,9 @@ def _scores(replay: PartReplay, logged: PartReplay) -> Scores:
         estimand.returns[estimand.owners[part.sampled]], weights=sizes * estimand.units.episode_weights[part.sampled]
     )
     miss, gain = usual.returns.mean() - earned, own.returns.mean() - usual.returns.mean()
-    error = np.linalg.norm([own.spread / len(episodes) ** 0.5, _DOUBTED * miss, _BLURRED * gain])
+    # A small gain may be the difference of a large cost now and a large return later.
+    modelled = max(abs(gain), abs(gain - effects(replay, episodes.rewards, 0).sum() / sizes.sum()))
+    error = np.linalg.norm([own.spread / len(episodes) ** 0.5, _DOUBTED * miss, _BLURRED * modelled])
 
     count = len(estimand.log.task_names)
     by_task = np.pad(means_by(own.tasks, own.returns - own.returns.mean()), (0, count))[tasks]

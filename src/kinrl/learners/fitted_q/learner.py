@@ -34,7 +34,7 @@ class FittedQ:
             return settings.method == "fitted-q"
         if shape.numbers or shape.amounts or shape.context or shape.confounded or shape.crowded or shape.columns > 1:
             return True
-        if shape.scored or shape.follows_luck or shape.refuted or settings.capacity:
+        if shape.scored or shape.settled or shape.follows_luck or shape.refuted or settings.capacity:
             return True
         if not shape.blind and (shape.terse or not shape.looks_ahead):
             return True

@@ -28,7 +28,9 @@ class HiddenState:
     def candidates(self, training: Training) -> Iterator[Candidate]:
         shape = training.shape
         # Where actions steer nothing it plans by a table of whole combinations, which only one column keeps small.
-        at_home = (shape.steered is not False or shape.columns <= 1) and not (shape.amounts or shape.confounded)
+        at_home = (shape.steered is not False or shape.columns <= 1) and not (
+            shape.amounts or shape.confounded or shape.settled
+        )
         precedent = training.precedent.get("hidden-state")
         policies = train(training, precedent=precedent.policies if precedent else None)
         yield Candidate("hidden-state", policies, ranks.CONTROLLER if at_home else ranks.OTHER)

@@ -1,0 +1,74 @@
+"""Whether episodes close with a settlement, such as a final score or the cost of what was left undone.
+
+A model that knew of none would spread it over every step. A policy would then be paid for its whole path, where only
+the end of the path counts.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kinrl.arrays import Bools, Floats, means_by
+from kinrl.logs.episodes import Episodes
+from kinrl.models.boosting import Binned, Shape, boosted
+
+_ROWS, _MANY_ROWS = 30_000, 200_000
+_LEAST_EPISODES, _SHORTEST, _LONGEST = 8, 4, 1000
+_BY_CHANCE, _NOTABLE = 3.3, 0.2
+"""A settlement must add so many standard errors, and this share, to how far the reward usually moves."""
+_DUE = 3
+"""An ending is due at a step whose hazard is this many times the mean."""
+_TREES, _MOST_COLUMNS = Shape(30, 12, 0.5), 60
+
+
+def with_deadline(episodes: Episodes) -> Episodes:
+    """With their `closing` if they have one. Endings that the clock brings about then count as stops."""
+    episodes = replace(episodes, closing=None)
+    if not _SHORTEST <= episodes.lengths.max() <= _LONGEST or len(episodes) < _LEAST_EPISODES:
+        return episodes
+    stopped = ~episodes.ended | _due(episodes)
+    # A goal pays on the last row too, and a steady logger reaches it at a steady pace.
+    if not _settles(episodes, stopped) or (episodes.ended.mean() > 0.5 and not _ends_by_the_clock(episodes)):
+        return episodes
+    return replace(episodes, ended=~stopped, closing=_hazards(episodes, stopped))
+
+
+def _hazards(episodes: Episodes, chosen: Bools) -> Floats:
+    """`[steps]`: of the episodes that reach each, the share that are chosen and have it as their last."""
+    lasts = episodes.lengths - 1
+    return np.bincount(lasts, chosen) / np.bincount(lasts)[::-1].cumsum()[::-1]
+
+
+def _due(episodes: Episodes) -> Bools:
+    return _hazards(episodes, np.ones(len(episodes), bool))[episodes.lengths - 1] > _DUE / episodes.lengths.mean()
+
+
+def _settles(episodes: Episodes, stopped: Bools) -> bool:
+    """Whether rewards move clearly further on the last step of these episodes than others' do on the step before."""
+    chosen = episodes.some_of(np.arange(len(episodes)), _MANY_ROWS, np.random.default_rng(0))
+    episodes, stopped = episodes.select(chosen), stopped[chosen]
+    lasts = episodes.lasts[stopped & (episodes.lengths >= _SHORTEST)]
+    if len(lasts) < _LEAST_EPISODES:
+        return False
+    moved, steps = np.abs(np.diff(episodes.rewards, prepend=0)), episodes.steps
+    moved /= moved.max() or 1
+    # The world's own endings count among the others, since the last step may hold one too.
+    others = np.delete(np.arange(episodes.rows), lasts)
+    if not moved[others].any():
+        return bool(moved.any())
+    usual = means_by(steps[others], moved[others])[steps[lasts] - 1].mean()
+    error = np.sqrt((moved[lasts].var(ddof=1) + moved[lasts - 1].var(ddof=1)) / len(lasts))
+    return bool(moved[lasts].mean() - usual > max(_BY_CHANCE * error, _NOTABLE * usual, 1e-9))
+
+
+def _ends_by_the_clock(episodes: Episodes) -> bool:
+    """Whether the step foretells an episode's last row better than what is seen and done there does."""
+    rng = np.random.default_rng(0)
+    sample = episodes.sample(_ROWS, rng)
+    last, order = np.isin(np.arange(sample.rows), sample.lasts) * 1.0, rng.permutation(sample.rows)
+    seen = np.nan_to_num(np.column_stack([sample.moves, sample.readings()[:, :_MOST_COLUMNS]]))
+
+    def error(features: Floats) -> float:
+        return float(boosted(Binned.of(features[order]).codes, last[order], _TREES)[1].var())
+
+    return error(sample.steps[:, None] * 1.0) < error(np.hstack([seen, sample.lagged(seen, 0)]))
