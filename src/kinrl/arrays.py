@@ -13,6 +13,7 @@ Bools = NDArray[np.bool_]
 BATCH_ROWS = 500_000
 CACHED_ROWS = 16_384
 """A batch that stays in the cache, for work that passes over it many times."""
+_GRAM_ROWS = 4096  # Sums of more float32 products lose digits that collinear terms need.
 
 
 def spans(rows: int, size: int | None = None) -> Iterator[slice]:
@@ -66,3 +67,12 @@ def numbered(first: Ints, second: Ints | None = None) -> Ints:
         keys = keys.astype(np.int64) - lowest  # Counting is much faster than sorting.
         return ((np.bincount(keys) > 0).cumsum() - 1)[keys]
     return np.unique(keys, return_inverse=True)[1]
+
+
+def gram(left: Floats, right: Floats | None = None) -> Floats:
+    """float64 `left.T @ right`."""
+    right = left if right is None else right
+    total = np.zeros((left.shape[1], *right.shape[1:]))
+    for first in range(0, len(left), _GRAM_ROWS):
+        total += left[first : first + _GRAM_ROWS].T @ right[first : first + _GRAM_ROWS]
+    return total

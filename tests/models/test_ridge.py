@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from kinrl.arrays import gram
 from kinrl.models import ridge
-from kinrl.models.ridge import Ridge, gram
+from kinrl.models.ridge import Ridge
 
 BLOCKS = np.array([0, 1, 1, 2, 2, 2])
 

@@ -38,6 +38,10 @@ _LUCKY = (
     "What each action earns differs from episode to episode, and current practice reacts to it. Models of such a log "
     "mistake that luck for a policy's merit, so they cannot show a gain. A pilot can."
 )
+_DROPOUTS = (
+    "Records stop sooner after some actions than after others. So a stop counts as the end of its episode, after which "
+    "nothing is earned."
+)
 _BOUNDED = (
     "Rewards are unknown more often under some actions than under others, and those that are missing may be the best "
     "or the worst. The intervals reach to Lee's bounds for that."
@@ -244,6 +248,8 @@ class Comparison:
         yield from self.own.overlap.warnings
         if any(self._attrition[0]):
             yield _BOUNDED
+        if self.estimand.dropouts:
+            yield _DROPOUTS
         if self.lucky:
             yield _LUCKY
         gains, signs = [*self._gains.values()], {name: each.estimate for name, each in self._gains.items()}

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, gram
 from kinrl.logs.episodes import Episodes
-from kinrl.models.ridge import Ridge, gram
+from kinrl.models.ridge import Ridge
 
 _PROBES = 300
 _STIFFENINGS = (0.0, 1e-3, 1e-2, 0.1, 1.0, 1e3)

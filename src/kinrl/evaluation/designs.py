@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, normalized, one_hot
+from kinrl.arrays import Floats, Ints, gram, normalized, one_hot
 from kinrl.evaluation.critic import Design
 from kinrl.evaluation.excursions import outcomes
 from kinrl.features.covariates import Covariates
@@ -15,7 +15,6 @@ from kinrl.models import boosting
 from kinrl.models.behaviour import is_blind
 from kinrl.models.given import GivenRewards
 from kinrl.models.returns import returns_ahead
-from kinrl.models.ridge import gram
 from kinrl.models.smooth import MANY_ACTIONS, SmoothQ, draw_basis, trimmed
 from kinrl.policies.model import Model
 from kinrl.policies.smooth import Smooth

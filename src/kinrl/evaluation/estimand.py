@@ -36,6 +36,8 @@ class Estimand:
     """The least and greatest reward that were seen: before an episode's end, and at it."""
     attrition: Attrition | None = None
     reward_model: Any = None
+    dropouts: bool = False
+    """Records stop because of what was done, so their stops count as endings."""
 
     def select(self, chosen: Ints) -> "Estimand":
         """The same estimand on some episodes."""

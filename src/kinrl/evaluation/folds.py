@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints, means_by, numbered
+from kinrl.arrays import Bools, Floats, Ints, gram, means_by, numbered
 from kinrl.caching import lazy
 from kinrl.evaluation.critic import Design
 from kinrl.evaluation.designs import BeliefRegressors, FeatureRegressors
@@ -15,7 +15,6 @@ from kinrl.evaluation.label_world import LabelWorld
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
-from kinrl.models.ridge import gram
 from kinrl.policies.model import Model
 from kinrl.simulator.world import Simulator
 

@@ -82,7 +82,11 @@ def history_of(
                 step,
                 replace(step, name="the chance that this is the last step", numbers=(*closing.tolist(),)),
             ]
-        elif is_staged(int(episodes.lengths.max())) or is_scheduled(episodes, History(tuple(signals), count)):
+        elif (
+            episodes.timed
+            or is_staged(int(episodes.lengths.max()))
+            or is_scheduled(episodes, History(tuple(signals), count))
+        ):
             features.append(step)
     return History(tuple(features), count)
 

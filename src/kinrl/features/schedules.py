@@ -6,7 +6,8 @@ episodes are better without it, since a policy that reads no clock also serves b
 
 import numpy as np
 
-from kinrl.arrays import Floats, one_hot
+from kinrl.arrays import one_hot
+from kinrl.features.correlation import less_fit
 from kinrl.features.history import History, inputs_of
 from kinrl.logs.episodes import Episodes
 
@@ -24,13 +25,8 @@ def is_scheduled(episodes: Episodes, signals: History) -> bool:
     if not free.any():
         return False
     seen, steps = signals.values(episodes.offsets, inputs_of(episodes))[free], episodes.steps[free]
-    seen = np.column_stack([np.ones(len(seen)), seen / (np.abs(seen).max(axis=0) + 1e-300)])
+    seen /= np.abs(seen).max(axis=0) + 1e-300
     stages = one_hot(np.quantile(steps, np.arange(1, _STAGES) / _STAGES).searchsorted(steps), _STAGES)
     taken = (episodes.actions[free, None] == np.argsort(-np.bincount(episodes.actions))[:_MOST_SIGNALS]) * 1.0
-
-    def explained(terms: Floats) -> float:
-        moments = terms.T @ taken
-        return float((moments * np.linalg.lstsq(terms.T @ terms, moments, rcond=1e-10)[0]).sum())
-
-    gained = explained(np.hstack([seen, stages])) - explained(seen)
+    gained = np.square(less_fit(taken, seen)).sum() - np.square(less_fit(taken, np.hstack([seen, stages]))).sum()
     return bool(gained > (_SMALL_EFFECT * len(taken) + _BY_CHANCE) * taken.var(axis=0).sum() + 1e-6)

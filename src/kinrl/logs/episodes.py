@@ -64,6 +64,8 @@ class Episodes:
     """`[rows, actions]`: those that a policy may take, where limits make them fewer than the logger's."""
     closing: Floats | None = None
     """`[steps]`: the chance that an episode stops after each, if one that stops has a settlement in its last reward."""
+    timed: bool = False
+    """An action's effect turns on the step."""
 
     def __len__(self) -> int:
         return len(self.tasks)

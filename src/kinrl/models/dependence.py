@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
-from kinrl.arrays import Floats, Ints, means_by, numbered
+from kinrl.arrays import Floats, Ints, means_by, numbered, one_hot
 from kinrl.features.catalogue import history_of
+from kinrl.features.correlation import SIGNIFICANCE, evidence_of, less_fit, related
 from kinrl.features.covariates import Covariates
 from kinrl.features.history import inputs_of
 from kinrl.logs.codebook import Codebook
@@ -15,12 +16,11 @@ from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import has_single_records, piecewise
 from kinrl.models.boosting import Binned, Shape, boosted
-from kinrl.models.ridge import gram
 
 _ROWS, _MOST_SIGNALS = 30_000, 60
-_SIGNIFICANCE, _DELAY_SIGNIFICANCE = 1e-3, 0.02
+_DELAY_SIGNIFICANCE = 0.02
 _DELAYS, _RECALLED, _LONGEST_DELAY = (4, 8, 16, 32), 8, 48
-_REWARD_CLASSES, _ROWS_A_CELL = 4, 5
+_REWARD_CLASSES, _ROWS_A_CELL, _LEAST_STOPS = 4, 5, 10
 _SMALL_TREES, _SMALL_CORRELATION = Shape(30, 12, 0.5), 0.1
 
 
@@ -63,19 +63,53 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
     taken = episodes.moves[:, None] == np.argsort(-np.bincount(episodes.moves))[:_MOST_SIGNALS]
     both = np.column_stack([episodes.rewards / (np.abs(episodes.rewards).max() or 1), signals, taken])
     both -= np.column_stack([means_by(tasks, each) for each in both.T])[tasks]
-    totals, ends = np.append(0, _less_fit(both[:, :1], both[:, 1:]).cumsum()), episodes.per_row(episodes.offsets[1:])
+    totals, ends = np.append(0, less_fit(both[:, :1], both[:, 1:]).cumsum()), episodes.per_row(episodes.offsets[1:])
     lags = np.arange(1, min(_LONGEST_DELAY + 1, episodes.lengths.max()))
     edges = np.unique(np.minimum(2 ** np.arange(_LONGEST_DELAY.bit_length() + 1), lags[-1]))
     causes, given = _surprises(episodes, rows), signals[rows]
 
     def evidence(firsts: Ints | int, lasts: Ints, level: float) -> Floats:
         low, high = (totals[np.minimum(rows[:, None] + each, ends[rows, None])] for each in (firsts, lasts + 1))
-        return _evidence(high - low, causes, given, level=level)
+        return evidence_of(high - low, causes, given, level=level)
 
     lasts, spans = np.append(edges[1:], lags), np.array([suspected]) if suspected else edges
     sums = evidence(1, spans, min(_DELAY_SIGNIFICANCE * (_ROWS / episodes.rows) ** 0.5, 0.1))
-    clear = lasts[evidence(np.append(edges[:-1] + 1, lags), lasts, _SIGNIFICANCE) > 1]
+    clear = lasts[evidence(np.append(edges[:-1] + 1, lags), lasts, SIGNIFICANCE) > 1]
     return int(clear.max(initial=spans[sums.argmax()] * (sums.max() > 1)))
+
+
+def actions_bring_stops(episodes: Episodes, codebook: Codebook) -> bool:
+    """Whether the logger's random choices move the chance that a record stops within the next few steps, unended."""
+    early = ~episodes.ended & (episodes.lengths < episodes.lengths.max())
+    if early.sum() < _LEAST_STOPS:
+        return False
+    episodes = replace(episodes, ended=early).chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    rows, left = np.flatnonzero(episodes.available), episodes.per_row(episodes.lengths) - episodes.steps
+    if episodes.ended.sum() < _LEAST_STOPS or not len(rows):
+        return False
+    stops = episodes.per_row(episodes.ended)[rows, None] & (left[rows, None] <= (1, *_DELAYS))
+    given = np.column_stack([_signals(episodes, codebook), episodes.steps / episodes.steps.max(initial=1)])[rows]
+    return bool(evidence_of(stops * 1.0, _surprises(episodes, rows), given, level=_DELAY_SIGNIFICANCE).max() > 1)
+
+
+def effects_turn_with_time(episodes: Episodes, codebook: Codebook) -> bool:
+    """Whether an action's effect differs between stages of an episode, as when its novelty wears off, beyond what is
+    seen and how often it has been taken. Stages double in length."""
+    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    rows = np.flatnonzero(episodes.available)
+    if not len(rows):
+        return False
+    common = np.argsort(-np.bincount(episodes.actions))[:_RECALLED]
+    counts = np.column_stack([episodes.running(own := (episodes.actions == each) * 1.0) - own for each in common])
+    signals, stages = _signals(episodes, codebook)[rows], np.log2(episodes.steps[rows] + 1).astype(int)
+    causes = np.column_stack([one_hot(stages, stages.max() + 1), episodes.steps[rows] / episodes.lengths.max()])
+    rewards = less_fit(episodes.rewards[rows] / (np.abs(episodes.rewards).max() or 1), np.hstack([signals, causes]))
+    effects = _surprises(episodes, rows) * rewards[:, None]
+    # All the counts together would tell the step.
+    return any(
+        related(own[:, None], causes, np.column_stack([signals, count == 0, count**0.5, count, count**2]))
+        for own, count in zip(effects.T, counts[rows].T / episodes.lengths.max(), strict=False)
+    )
 
 
 def with_tail(delay: int) -> int:
@@ -95,7 +129,7 @@ def past_sways_effects(episodes: Episodes, codebook: Codebook) -> bool:
     lagged = np.hstack([signals[rows - lag] for lag in (*range(2, _RECALLED + 1), episodes.steps[rows])])
     rewards = episodes.rewards[rows] - episodes.rewards[rows].mean()
     effects = _surprises(episodes, rows) * (rewards / (np.abs(rewards).max() or 1))[:, None]
-    return _related(effects, lagged, named / (np.abs(named).max(axis=0) + 1e-300))
+    return related(effects, lagged, named / (np.abs(named).max(axis=0) + 1e-300))
 
 
 def logger_follows_luck(episodes: Episodes, columns: Sequence[int]) -> bool:
@@ -132,7 +166,7 @@ def _unexplained(episodes: Episodes, columns: Sequence[int], values: Floats) -> 
 
 
 def _rises_with(values: np.ndarray, residuals: Floats, given: Floats) -> bool:
-    return bool(values @ residuals > 0) and _related(residuals[:, None], values[:, None], given, _SMALL_CORRELATION)
+    return bool(values @ residuals > 0) and related(residuals[:, None], values[:, None], given, _SMALL_CORRELATION)
 
 
 def _surprises(episodes: Episodes, rows: Ints) -> Floats:
@@ -143,7 +177,7 @@ def _surprises(episodes: Episodes, rows: Ints) -> Floats:
 
 
 def _randomly_moved(outcomes: Floats, episodes: Episodes, rows: Ints, given: Floats) -> bool:
-    return _related(outcomes, _surprises(episodes, rows), given)
+    return related(outcomes, _surprises(episodes, rows), given)
 
 
 def _signals(episodes: Episodes, codebook: Codebook) -> Floats:
@@ -173,7 +207,7 @@ def informative_columns(episodes: Episodes, places: Iterable[int]) -> list[int]:
         if episodes.rows < _ROWS_A_CELL * (codes.max() + 1) * (outcomes.max() + 1):
             return True
         tests = [*contexts, *by_task, numbered(episodes.lagged(codes, -1))]
-        return min(_independence(codes, each) for each in tests) < _SIGNIFICANCE
+        return min(_independence(codes, each) for each in tests) < SIGNIFICANCE
 
     return [*filter(tells, varying)]
 
@@ -186,28 +220,7 @@ def _independence(first: Ints, second: Ints) -> float:
 
 
 def _depends(outcomes: Floats, actions: Ints, given: Floats) -> bool:
-    return _related(outcomes, actions[:, None] == np.argsort(-np.bincount(actions))[:_MOST_SIGNALS], given)
-
-
-def _related(outcomes: Floats, causes: np.ndarray, given: Floats, least: float = 0.0) -> bool:
-    return bool((_evidence(outcomes, causes, given, least) > 1).any())
-
-
-def _evidence(
-    outcomes: Floats, causes: np.ndarray, given: Floats, least: float = 0.0, level: float = _SIGNIFICANCE
-) -> Floats:
-    """`[outcomes]`: over 1 where it has a partial correlation of at `least` with some cause, by a robust score test
-    with Bonferroni's correction."""
-    moved, taken = np.split(_less_fit(np.column_stack([outcomes, causes]), given), [outcomes.shape[1]], axis=1)
-    products, spreads = np.abs(gram(moved, taken)), np.outer(*(np.linalg.norm(each, axis=0) for each in (moved, taken)))
-    scores = products * (products >= least * spreads) / np.sqrt(gram(moved**2, taken**2) + 1e-30)
-    return scores.max(axis=1, initial=0) / -ndtri(level / 2 / max(scores.size, 1))
-
-
-def _less_fit(values: Floats, given: Floats) -> Floats:
-    given = np.column_stack([np.ones(len(given)), given])
-    left = values - given @ np.linalg.lstsq(gram(given), gram(given, values), rcond=1e-10)[0]
-    return left * (np.abs(left) > 1e-9)
+    return related(outcomes, actions[:, None] == np.argsort(-np.bincount(actions))[:_MOST_SIGNALS], given)
 
 
 def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:
@@ -228,7 +241,7 @@ def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:
         boosted(codes, (actions == each) * 1.0, _SMALL_TREES)[1]
         for each in np.argsort(-np.bincount(actions))[:_RECALLED]
     ]
-    return _related(features[:, unobserved], np.column_stack(surprises), observed, _SMALL_CORRELATION)
+    return related(features[:, unobserved], np.column_stack(surprises), observed, _SMALL_CORRELATION)
 
 
 def without_noise(episodes: Episodes) -> Episodes:

@@ -11,20 +11,10 @@ from scipy.linalg import lapack
 
 from kinrl.arrays import Floats, Ints
 
-_ROWS_AT_ONCE = 4096  # Sums of more float32 products lose digits that collinear terms need.
 _FREE, _OFF = 1e-6, 1e3
 """Penalties, for each row: one that only keeps the system regular, and one that leaves a block nothing."""
 _LEAST_NOISE = 1e-4
 _FADING = 0.4
-
-
-def gram(left: Floats, right: Floats | None = None) -> Floats:
-    """float64 `left.T @ right`."""
-    right = left if right is None else right
-    total = np.zeros((left.shape[1], *right.shape[1:]))
-    for first in range(0, len(left), _ROWS_AT_ONCE):
-        total += left[first : first + _ROWS_AT_ONCE].T @ right[first : first + _ROWS_AT_ONCE]
-    return total
 
 
 class Ridge:

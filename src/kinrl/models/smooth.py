@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Floats, Ints, gram
 from kinrl.models.factors import FactoredRidge, Factors
-from kinrl.models.ridge import Ridge, gram
+from kinrl.models.ridge import Ridge
 from kinrl.policies.smooth import Basis, Smooth
 
 _SAMPLE_ROWS = 4000

@@ -9,6 +9,7 @@ from kinrl.errors import InputError
 from kinrl.evaluation.attrition import completed
 from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.value import Balance
+from kinrl.features.catalogue import is_staged
 from kinrl.logs.canonical_order import MOST_SHUFFLED_ROWS, canonical_order
 from kinrl.logs.cells.durations import days_of
 from kinrl.logs.episodes import DECAY, TIME, UNVALUED, outcome_key
@@ -16,6 +17,7 @@ from kinrl.logs.horizons import without_horizon_endings
 from kinrl.logs.log import Log, with_rewards
 from kinrl.logs.roles import PLACE_IN_TASK
 from kinrl.models.deadlines import with_deadline
+from kinrl.models.dependence import actions_bring_stops, actions_change_signals, effects_turn_with_time, longest_delay
 from kinrl.models.propensities import estimate_behaviour
 from kinrl.models.survival import restricted_times
 from kinrl.preprocessing.options import prices_of
@@ -54,9 +56,12 @@ def estimand_of(given: Log, settings: Settings, rng: np.random.Generator) -> Est
     if "censored" in log.episodes.record:
         assert log.roles.up_to is not None
         seen, rewards = np.minimum(seen, log.roles.up_to), restricted_times(log, log.roles.up_to, rng)
-    estimand = about(
-        replace(estimand, log=log), seen, rewards, -1 if log.roles.minimize else 1, prices_of(log, settings), rng
-    )
+    sign = -1 if log.roles.minimize else 1
+    # Where steps cost, a policy must not be paid for driving anyone out of the log.
+    if actions_bring_stops(log.episodes, log.codebook) and sign * np.nanmean(rewards) > 0:
+        ended = without_horizon_endings(replace(log.episodes, ended=np.ones(len(log.episodes), bool)))
+        log, estimand = replace(log, episodes=ended), replace(estimand, dropouts=True)
+    estimand = about(replace(estimand, log=log), seen, rewards, sign, prices_of(log, settings), rng)
     return _discounted_by_time(estimand, settings.discount_per) if settings.discount_per else estimand
 
 
@@ -91,11 +96,19 @@ def about(
     extremes = low, high, float(np.fmin.reduce(last, initial=low)), float(np.fmax.reduce(last, initial=high))
     return replace(
         estimand,
-        log=replace(estimand.log, episodes=with_deadline(replace(episodes, rewards=rewards))),
+        log=_with_timing(with_rewards(estimand.log, rewards)),
         level=level,
         extremes=extremes,
         attrition=attrition and (attrition if sign == 1 else -attrition),
     )
+
+
+def _with_timing(log: Log) -> Log:
+    """Where actions have lasting effects, the step may only stand for what the logger had built up by then."""
+    episodes, codebook = with_deadline(log.episodes), log.codebook
+    timed = not is_staged(int(episodes.lengths.max())) and effects_turn_with_time(episodes, codebook)
+    timed = timed and not (actions_change_signals(episodes, codebook) or longest_delay(episodes, codebook))
+    return replace(log, episodes=replace(episodes, timed=timed))
 
 
 def as_logged(estimand: Estimand, settings: Settings) -> Log:

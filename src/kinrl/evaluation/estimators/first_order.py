@@ -45,7 +45,7 @@ def _scores(replay: PartReplay) -> Scores:
 
 
 def unpaid(replay: Replay, gain: float) -> float:
-    """How much of a modelled gain may be owed later, where the logger's dice show that the policy earns now and pays then.
+    """How much of a modelled gain may be owed, where the logger's dice show that the policy earns now and pays later.
 
     Every model draws a run back towards the log, so a debt that keeps growing stops at the largest that was logged.
     Outside the logged situations, the gain is therefore trusted only up to its first order.

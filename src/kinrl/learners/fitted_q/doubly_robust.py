@@ -5,10 +5,10 @@ Its model of the reward may use controls that the policy never sees, so that con
 
 import numpy as np
 
-from kinrl.arrays import Floats, one_hot
+from kinrl.arrays import Floats, gram, one_hot
 from kinrl.learners.fitted_q.iteration import Bellman
 from kinrl.models.regression import cross_predicted
-from kinrl.models.ridge import Ridge, gram
+from kinrl.models.ridge import Ridge
 from kinrl.models.smooth import draw_basis, trimmed
 from kinrl.policies.smooth import Smooth
 
