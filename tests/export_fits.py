@@ -108,7 +108,8 @@ class Maker:
 
     def history(self, traits=0, *, memory=True):
         others = [HistoryFeature(f"trait {place}", place) for place in range(traits)]
-        found = history_of(self.episodes, self.codebook, others, memory=memory)
+        timed = replace(self.episodes, timed=True, closing=np.linspace(0, 1, self.steps))
+        found = history_of(timed, self.codebook, others, memory=memory)
         numeric = [place for place, each in enumerate(self.codebook.columns) if each in (STEPS, VISITS)]
         lacking = [
             HistoryFeature("is missing", place, MISSING, numbers=spelled_numbers(self.codebook.columns[place]))

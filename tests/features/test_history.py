@@ -36,6 +36,7 @@ def in_a_batch(history, offsets, inputs):
         ({"code": 2, "summary": "earlier", "lag": 3}, [0, 0, 0, 0, 1, 0]),
         ({"less": HistoryFeature("the step", 2), "fill": 9.0}, [9, 1, 1, 3, -3, 4]),
         ({"code": 2, "summary": "since", "fill": 10.0}, [11, 1, 2, 3, 4, 11]),
+        ({"code": MISSING, "summary": "total"}, [1, 1, 2, 2, 2, 0]),
     ],
     ids=str,
 )
@@ -63,7 +64,7 @@ def test_a_batch_equals_one_step_at_a_time(seed):
     last_actions = np.where(steps, rng.integers(3, size=rows), NO_ACTION)
     inputs = np.column_stack([numbers, rng.integers(5, size=rows), last_actions, steps])
     signals = [(0, NUMBER, ()), (0, MISSING, ()), (1, 2, ()), (1, NUMBER, (None, 3.0, None, 8.0)), (2, 1, ())]
-    choices = product(signals, ["latest", "change", "mean", "since"], [0.0, 0.4], [NEVER, 2])
+    choices = product(signals, ["latest", "change", "mean", "since", "total"], [0.0, 0.4], [NEVER, 2])
     features = (
         HistoryFeature("x", place, code, summary, rate, restart, rng.normal(), spelled)
         for (place, code, spelled), summary, rate, restart in choices

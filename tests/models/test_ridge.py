@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from kinrl.arrays import gram
-from kinrl.models import ridge
 from kinrl.models.ridge import Ridge
 
 BLOCKS = np.array([0, 1, 1, 2, 2, 2])
@@ -73,7 +72,7 @@ def test_a_constant_target_is_fitted_as_that_constant():
 
 
 def test_a_gram_matrix_is_summed_in_batches(monkeypatch):
-    monkeypatch.setattr(ridge, "_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("kinrl.arrays._GRAM_ROWS", 7)
     left, right = np.random.default_rng(0).normal(size=(2, 30, 4))
     np.testing.assert_allclose(gram(left), left.T @ left)
     np.testing.assert_allclose(gram(left, right[:, 0]), left.T @ right[:, 0])

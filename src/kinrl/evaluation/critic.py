@@ -33,12 +33,12 @@ class Critic:
     levels: Floats
     """`[steps + 1]`: added to every value. Kept apart, since float32 would lose small effects beside a large mean."""
     rewards: Floats
-    """`[moves, terms]`: for one reward."""
+    """`[kinds, moves, terms]`: for one reward, of each of `reward_kinds`."""
     bounds: Floats
     """`[2, steps + 1]`: what the rewards allow."""
     adjoints: Floats | None = None
-    """`[2, steps, moves, terms]`. Times a row's terms, how much the value at the starts moves with its reward at each
-    step, and with the value of its sequel."""
+    """`[kinds + 1, steps, moves, terms]`. Times a row's terms, how much the value at the starts moves with its reward
+    at each step, and with the value of its sequel."""
 
     @classmethod
     def fit(
@@ -53,9 +53,13 @@ class Critic:
         """On the marked rows. `chances` is `[rows, moves]` under the policy, and `discounts` weighs each step."""
         matrix, moves, middle = design.matrix, chances.shape[1], episodes.rewards[rows].mean()
         by_move = [np.flatnonzero(rows & (episodes.moves == move)) for move in range(moves)]
-        grams = [gram(matrix[own]) for own in by_move]
-        centred, unit = _in_float32(episodes.rewards - middle)
-        moments = unit * np.array([gram(matrix[own], centred[own]) for own in by_move])
+        (kinds, shares), (centred, unit) = (
+            reward_kinds(episodes, len(discounts)),
+            _in_float32(episodes.rewards - middle),
+        )
+        by_kind = [[own[kinds[own] == kind] for own in by_move] for kind in range(len(shares))]
+        grams = np.array([[gram(matrix[own]) for own in each] for each in by_kind])
+        moments = unit * np.array([[gram(matrix[own], centred[own]) for own in each] for each in by_kind])
         left = np.append(discounts[::-1].cumsum()[::-1], 0)
         low, high = episodes.rewards.min(), episodes.rewards.max()
         bounds = np.outer([min(low, 0), max(high, 0)] if episodes.ended.any() else [low, high], left)
@@ -63,31 +67,33 @@ class Critic:
 
         cut = np.zeros(episodes.rows, bool)
         cut[episodes.lasts] = ~episodes.ended
-        known = [each - gram(matrix[own[cut[own]]]) for each, own in zip(grams, by_move, strict=True)]
+        known = [each - gram(matrix[own[cut[own]]]) for each, own in zip(grams.sum(axis=0), by_move, strict=True)]
         onward = _onward(matrix, episodes, by_move, chances) if len(discounts) > 1 else None
         probes = np.flatnonzero(rows)[:: rows.sum() // _PROBES + 1]
         seen = (chances[probes, :, None] * matrix[probes, None]).reshape(len(probes), -1)
         for least in _STIFFENINGS:
             penalties = np.maximum(design.penalties, least * rows.sum())
-            first = later = Ridge(grams, design.blocks, penalties)
-            rewards = first.solve(moments)
-            rewards[:, 0] += middle - level
-            weights, operator = np.append(discounts, 0)[:, None] * rewards.ravel(), None
+            *_, later = firsts = [Ridge(each, design.blocks, penalties) for each in grams]
+            rewards = np.array([ridge.solve(each) for ridge, each in zip(firsts, moments, strict=True)])
+            rewards[..., 0] += middle - level
+            weights = np.pad(shares * discounts, ((0, 0), (0, 1))).T @ rewards.reshape(len(rewards), -1)
+            operator = None
             if onward is None:
                 break
             later = Ridge(known, design.blocks, penalties)
-            operator = later.solve(onward).reshape(rewards.size, -1)
+            operator = later.solve(onward).reshape(rewards[0].size, -1)
             if _propagate(weights, operator, seen, bounds - level * left):
                 break
-        rewards[:, 0] += level
+        rewards[..., 0] += level
         if starts is None:
-            return cls(weights.reshape(-1, *rewards.shape), level * left, rewards, bounds)
+            return cls(weights.reshape(-1, moves, matrix.shape[1]), level * left, rewards, bounds)
         visits = [(chances[starts].T @ matrix[starts]).ravel().astype(float) / starts.sum()]
         while operator is not None and len(visits) < len(discounts):
             visits.append((visits[-1] @ operator).clip(-1e9, 1e9))
-        by_step = np.array(visits).T.reshape(*rewards.shape, -1)
-        adjoints = np.array([ridge.solve(by_step).transpose(2, 0, 1) for ridge in (first, later)])
-        return cls(weights.reshape(-1, *rewards.shape), level * left, rewards, bounds, adjoints)
+        by_step = np.array(visits).T.reshape(moves, matrix.shape[1], -1)
+        adjoints = np.array([ridge.solve(by_step).transpose(2, 0, 1) for ridge in (*firsts, later)])
+        adjoints[:-1] *= shares[..., None, None]
+        return cls(weights.reshape(-1, moves, matrix.shape[1]), level * left, rewards, bounds, adjoints)
 
     def by_step(self, matrix: Floats, chances: Floats) -> Floats:
         """`[rows, steps + 1]`: the value of acting by `[rows, moves]`, were each row at each step."""
@@ -108,6 +114,13 @@ class Critic:
 
     def _bounded(self, values: Floats) -> Floats:
         return (values + self.levels).clip(self.bounds[0], self.bounds[1])
+
+
+def reward_kinds(episodes: Episodes, steps: int) -> tuple[Ints, Floats]:
+    """Each row's kind of reward, which is 1 for a settlement and else 0; and `[kinds, steps]`, each kind's chance."""
+    if episodes.closing is None:
+        return np.zeros(episodes.rows, int), np.ones((1, steps))
+    return episodes.settlements * 1, np.array([1 - episodes.closing[:steps], episodes.closing[:steps]])
 
 
 def move_chances(episodes: Episodes, probabilities: Floats) -> Floats:

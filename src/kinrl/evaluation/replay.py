@@ -98,6 +98,16 @@ class PartReplay:
         return Critic.fit(self.design, self.episodes, ~part.held, self.chances, part.estimand.modelled)
 
     @lazy
+    def overdosed(self) -> float:
+        """The share of decisions that take an action more times than any logged episode did."""
+        episodes = self.episodes
+        beyond = sum(
+            own * (episodes.running(own) > episodes.per_episode((episodes.moves == move) * 1.0).max())
+            for move, own in enumerate(self.chances.T.astype(float))
+        )
+        return float(np.average(beyond, weights=self.part.estimand.discounts[episodes.steps]))
+
+    @lazy
     def modelled(self) -> ModelRun | None:
         part = self.part
         policy = part.group.model and self.target.stepwise(part.group.tasks)
@@ -186,23 +196,25 @@ class Replay:
         return self._rows
 
     def extrapolated(self, gain: float) -> float:
-        """How much of a gain rests on situations unlike any logged, by the simulators or tables; 0 without them.
+        """How much of a gain rests on situations unlike any logged, by the simulators, tables or counts of doses.
 
         There the policy may lose its gain. Among numbers it may also earn a whole spread of the logger's rewards less.
         """
         found = [own.novelty * max(abs(gain), usual.stake) for own, usual in self._runs]
         found += [each.modelled.novelty * abs(gain) for each in self.parts if each.part.group.tabular and each.modelled]
+        if self.estimand.log.episodes.timed and not self._runs:
+            found += [each.overdosed * max(abs(gain), each.part.stake) for each in self.parts]
         return float(np.mean(found)) if found else 0.0
 
     def untried(self, gain: float) -> float:
-        """Of a gain that no simulator has tested, how much rests on stretches of decisions that a timid logger may
-        never have made. Their effects could wear off or build up unseen."""
+        """Of a gain that no simulator has tested, how much rests on stretches of decisions that were never logged: any
+        under a timid logger, and otherwise those that keep to one action. Effects could wear off or build up unseen."""
         rows, parts = self.estimand.log.episodes.rows, self.parts
-        timid = len(self.estimand.recorded) > STRETCH and any(seldom_strays(each.episodes, rows) for each in parts)
-        if self._runs or not timid:
+        if self._runs or len(self.estimand.recorded) <= STRETCH:
             return 0.0
-        stretches = effective_stretches(np.concatenate([each.ratios for each in parts]), rows)
-        return float(max(abs(gain), np.mean([each.part.stake for each in parts])) * np.exp(-stretches))
+        unseen = np.exp(-effective_stretches(np.concatenate([each.ratios for each in parts]), rows))
+        shares = [1 if seldom_strays(each.episodes, rows) else each.overdosed for each in parts]
+        return float(unseen * np.mean(shares) * max(abs(gain), np.mean([each.part.stake for each in parts])))
 
     @property
     def lingering(self) -> float:

@@ -163,8 +163,8 @@ class _Teacher:
             held = len(history) + place
             # A label that spells a number keeps the last one while it is missing.
             kept = [place] if feature.numbers or feature.input == history.columns + 1 else []
-            carried = {"latest": kept, "change": [held], "mean": [place, held], "since": [place], "earlier": [held]}
-            places += carried[feature.summary]
+            carried = {"latest": kept, "change": [held], "mean": [place, held], "earlier": [held]}
+            places += carried.get(feature.summary, [place])
         return np.array(places, int)
 
     def _coordinates(self) -> tuple[Ints, Floats]:

@@ -180,6 +180,8 @@ class Compiler:
                 value = (bits - shown * top) * 2 + each("equal", signals, 1)
             elif summary == "since":
                 value = where(each("equal", signals, 1), 1, before + 1)
+            elif summary == "total":
+                value = before + each("equal", signals, 1)
             elif summary != "latest":
                 counts, restarts = self.memory.slot(len(own)), [feature.restart for feature in own]
                 earlier = where(STARTING + each("equal", inputs[history.columns], restarts), 0, counts)

@@ -69,6 +69,7 @@ def history_of(
                 features += [
                     replace(did, name=f"steps since {label}", summary="since"),
                     replace(did, name=f"the recent share of {label}", summary="mean", rate=_RESTARTED),
+                    *[replace(did, name=f"the count so far of {label}", summary="total")] * episodes.timed,
                 ]
         if amounts := action_amounts(codebook):
             given = HistoryFeature("", count, summary="mean", numbers=amounts)

@@ -10,7 +10,7 @@ from kinrl.arrays import Bools, Floats, Ints
 from kinrl.caching import lazy
 from kinrl.logs.episodes import Episodes
 
-Summary = Literal["latest", "change", "mean", "since", "earlier"]
+Summary = Literal["latest", "change", "mean", "since", "earlier", "total"]
 
 NUMBER, MISSING = -1, -2
 NEVER = -1
@@ -28,6 +28,7 @@ class HistoryFeature:
     | mean | the mean so far, until `rate` weighs more than 1 / count, and an exponential moving average from then |
     | since | 1 where the signal is 1, and one more at each later step |
     | earlier | whether the signal was 1 just `lag` steps ago |
+    | total | how many times the signal has been 1 |
     """
 
     name: str
@@ -104,6 +105,8 @@ class History:
                 found = values + np.maximum(rates, 1 / np.fmax(counts, 1)) * (latest - values), counts
             elif summary == "since":
                 found = np.where(signals == 1, 1, values + 1), held
+            elif summary == "total":
+                found = values + (signals == 1), held
             else:
                 found = held >= rates, 2 * (held - rates * (held >= rates)) + (signals == 1)
             np.copyto(memory[:, 0], found[0], where=own)

@@ -31,10 +31,10 @@ def summarize(
                 latest, count = signal if seen else value, (0.0 if action == restarts[feature] else held) + seen
                 change = signal - held if seen & (held == held) else 0.0
                 mean = value + max(rates[feature], 1 / max(count, 1.0)) * (latest - value)
-                since = 1.0 if signal == 1 else value + 1
+                since, total = (1.0, value + 1) if signal == 1 else (value + 1, value)
                 earlier = 1.0 if held >= rates[feature] else 0.0
                 bits = 2 * (held - earlier * rates[feature]) + (1.0 if signal == 1 else 0.0)
                 value = latest if summary == 0 else change if summary == 1 else mean if summary == 2 else since
-                value = earlier if summary == 4 else value
+                value = earlier if summary == 4 else total if summary == 5 else value
                 helds[feature] = count if summary == 2 else bits if summary == 4 else signal if seen else held
                 own[feature] = latests[feature] = value

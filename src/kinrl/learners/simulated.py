@@ -89,7 +89,7 @@ def simulator_of(rows: FeatureRows, *, personal: bool = True) -> Simulator:
         for place, each in enumerate(history.features)
         if each.input in sources
         and not (each.input in amounts and each.code >= 0)
-        and (each.summary in ("latest", "change") or (each.input == history.columns and each.numbers))
+        and (each.summary in ("latest", "change", "total") or (each.input == history.columns and each.numbers))
     ]
     kept, first = np.union1d(inputs, rows.behaviour_policy.used).astype(int), history.columns + 2 + len(traits.traits)
     vector = [HistoryFeature(f"the task's trait {place + 1}", first + place) for place in range(VECTOR)]

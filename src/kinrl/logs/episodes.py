@@ -65,7 +65,7 @@ class Episodes:
     closing: Floats | None = None
     """`[steps]`: the chance that an episode stops after each, if one that stops has a settlement in its last reward."""
     timed: bool = False
-    """An action's effect turns on the step."""
+    """An action's effect turns on the step, or on how often it has been taken."""
 
     def __len__(self) -> int:
         return len(self.tasks)

@@ -10,7 +10,7 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, means_by
 from kinrl.logs.episodes import Episodes
-from kinrl.models.boosting import Binned, Shape, boosted
+from kinrl.models.boosting import VALIDATION, Binned, Shape, boosted
 
 _ROWS, _MANY_ROWS = 30_000, 200_000
 _LEAST_EPISODES, _SHORTEST, _LONGEST = 8, 4, 1000
@@ -18,7 +18,7 @@ _BY_CHANCE, _NOTABLE = 3.3, 0.2
 """A settlement must add so many standard errors, and this share, to how far the reward usually moves."""
 _DUE = 3
 """An ending is due at a step whose hazard is this many times the mean."""
-_TREES, _MOST_COLUMNS = Shape(30, 12, 0.5), 60
+_TREES, _MOST_COLUMNS, _NO_BETTER = Shape(30, 12, 0.5), 60, 0.95
 
 
 def with_deadline(episodes: Episodes) -> Episodes:
@@ -26,11 +26,10 @@ def with_deadline(episodes: Episodes) -> Episodes:
     episodes = replace(episodes, closing=None)
     if not _SHORTEST <= episodes.lengths.max() <= _LONGEST or len(episodes) < _LEAST_EPISODES:
         return episodes
-    stopped = ~episodes.ended | _due(episodes)
-    # A goal pays on the last row too, and a steady logger reaches it at a steady pace.
-    if not _settles(episodes, stopped) or (episodes.ended.mean() > 0.5 and not _ends_by_the_clock(episodes)):
-        return episodes
-    return replace(episodes, ended=~stopped, closing=_hazards(episodes, stopped))
+    for stopped in (~episodes.ended | _due(episodes), ~episodes.ended):
+        if _settles(episodes, stopped) and _go_by_the_clock(episodes, stopped):
+            return replace(episodes, ended=~stopped, closing=_hazards(episodes, stopped))
+    return episodes
 
 
 def _hazards(episodes: Episodes, chosen: Bools) -> Floats:
@@ -61,14 +60,21 @@ def _settles(episodes: Episodes, stopped: Bools) -> bool:
     return bool(moved[lasts].mean() - usual > max(_BY_CHANCE * error, _NOTABLE * usual, 1e-9))
 
 
-def _ends_by_the_clock(episodes: Episodes) -> bool:
-    """Whether the step foretells an episode's last row better than what is seen and done there does."""
+def _go_by_the_clock(episodes: Episodes, stopped: Bools) -> bool:
+    """A goal pays on the last row too, and a steady logger reaches it at a steady pace. So where the world ends most
+    episodes, the step must foretell last rows better than what is seen and done there. An ending becomes a stop only
+    if those add nothing to the step."""
+    overruled = (stopped & episodes.ended).any()
+    if not overruled and episodes.ended.mean() <= 0.5:
+        return True
     rng = np.random.default_rng(0)
     sample = episodes.sample(_ROWS, rng)
     last, order = np.isin(np.arange(sample.rows), sample.lasts) * 1.0, rng.permutation(sample.rows)
     seen = np.nan_to_num(np.column_stack([sample.moves, sample.readings()[:, :_MOST_COLUMNS]]))
 
-    def error(features: Floats) -> float:
-        return float(boosted(Binned.of(features[order]).codes, last[order], _TREES)[1].var())
+    def error(*features: np.ndarray) -> float:
+        residuals = boosted(Binned.of(np.column_stack(features)[order] * 1.0).codes, last[order], _TREES)[1]
+        return float(residuals[-int(VALIDATION * sample.rows) :].var())
 
-    return error(sample.steps[:, None] * 1.0) < error(np.hstack([seen, sample.lagged(seen, 0)]))
+    clock, others = error(sample.steps), (seen, sample.lagged(seen, 0))
+    return clock < error(*others) and not (overruled and error(sample.steps, *others) < _NO_BETTER * clock)

@@ -18,7 +18,8 @@ from kinrl.logs.splits import has_single_records, piecewise
 from kinrl.models.boosting import Binned, Shape, boosted
 
 _ROWS, _MOST_SIGNALS = 30_000, 60
-_DELAY_SIGNIFICANCE = 0.02
+_LENIENT = 0.02
+"""The level of a test whose miss would turn a loss into a gain."""
 _DELAYS, _RECALLED, _LONGEST_DELAY = (4, 8, 16, 32), 8, 48
 _REWARD_CLASSES, _ROWS_A_CELL, _LEAST_STOPS = 4, 5, 10
 _SMALL_TREES, _SMALL_CORRELATION = Shape(30, 12, 0.5), 0.1
@@ -73,7 +74,7 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
         return evidence_of(high - low, causes, given, level=level)
 
     lasts, spans = np.append(edges[1:], lags), np.array([suspected]) if suspected else edges
-    sums = evidence(1, spans, min(_DELAY_SIGNIFICANCE * (_ROWS / episodes.rows) ** 0.5, 0.1))
+    sums = evidence(1, spans, min(_LENIENT * (_ROWS / episodes.rows) ** 0.5, 0.1))
     clear = lasts[evidence(np.append(edges[:-1] + 1, lags), lasts, SIGNIFICANCE) > 1]
     return int(clear.max(initial=spans[sums.argmax()] * (sums.max() > 1)))
 
@@ -89,27 +90,21 @@ def actions_bring_stops(episodes: Episodes, codebook: Codebook) -> bool:
         return False
     stops = episodes.per_row(episodes.ended)[rows, None] & (left[rows, None] <= (1, *_DELAYS))
     given = np.column_stack([_signals(episodes, codebook), episodes.steps / episodes.steps.max(initial=1)])[rows]
-    return bool(evidence_of(stops * 1.0, _surprises(episodes, rows), given, level=_DELAY_SIGNIFICANCE).max() > 1)
+    return bool(evidence_of(stops * 1.0, _surprises(episodes, rows), given, level=_LENIENT).max() > 1)
 
 
 def effects_turn_with_time(episodes: Episodes, codebook: Codebook) -> bool:
-    """Whether an action's effect differs between stages of an episode, as when its novelty wears off, beyond what is
-    seen and how often it has been taken. Stages double in length."""
+    """Whether an action's effect changes in the course of an episode, as when its novelty wears off or its doses add
+    up. The first steps are left out, since features that start afresh already set those apart."""
     episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
-    rows = np.flatnonzero(episodes.available)
+    rows = np.flatnonzero(episodes.available & (episodes.steps >= _DELAYS[0]))
     if not len(rows):
         return False
-    common = np.argsort(-np.bincount(episodes.actions))[:_RECALLED]
-    counts = np.column_stack([episodes.running(own := (episodes.actions == each) * 1.0) - own for each in common])
     signals, stages = _signals(episodes, codebook)[rows], np.log2(episodes.steps[rows] + 1).astype(int)
-    causes = np.column_stack([one_hot(stages, stages.max() + 1), episodes.steps[rows] / episodes.lengths.max()])
-    rewards = less_fit(episodes.rewards[rows] / (np.abs(episodes.rewards).max() or 1), np.hstack([signals, causes]))
+    times = np.column_stack([one_hot(stages, stages.max() + 1), episodes.steps[rows] / episodes.lengths.max()])
+    rewards = less_fit(episodes.rewards[rows] / (np.abs(episodes.rewards).max() or 1), np.hstack([signals, times]))
     effects = _surprises(episodes, rows) * rewards[:, None]
-    # All the counts together would tell the step.
-    return any(
-        related(own[:, None], causes, np.column_stack([signals, count == 0, count**0.5, count, count**2]))
-        for own, count in zip(effects.T, counts[rows].T / episodes.lengths.max(), strict=False)
-    )
+    return bool(evidence_of(effects, times, signals, level=_LENIENT).max() > 1)
 
 
 def with_tail(delay: int) -> int:

@@ -17,7 +17,7 @@ from kinrl.logs.horizons import without_horizon_endings
 from kinrl.logs.log import Log, with_rewards
 from kinrl.logs.roles import PLACE_IN_TASK
 from kinrl.models.deadlines import with_deadline
-from kinrl.models.dependence import actions_bring_stops, actions_change_signals, effects_turn_with_time, longest_delay
+from kinrl.models.dependence import actions_bring_stops, actions_change_signals, effects_turn_with_time
 from kinrl.models.propensities import estimate_behaviour
 from kinrl.models.survival import restricted_times
 from kinrl.preprocessing.options import prices_of
@@ -104,10 +104,10 @@ def about(
 
 
 def _with_timing(log: Log) -> Log:
-    """Where actions have lasting effects, the step may only stand for what the logger had built up by then."""
-    episodes, codebook = with_deadline(log.episodes), log.codebook
+    """Where actions steer what is seen, the step may only stand for where the logger had got to by then."""
+    episodes, codebook = with_deadline(replace(log.episodes, timed=False)), log.codebook
     timed = not is_staged(int(episodes.lengths.max())) and effects_turn_with_time(episodes, codebook)
-    timed = timed and not (actions_change_signals(episodes, codebook) or longest_delay(episodes, codebook))
+    timed = timed and not actions_change_signals(episodes, codebook)
     return replace(log, episodes=replace(episodes, timed=timed))
 
 

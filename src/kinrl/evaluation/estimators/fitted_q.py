@@ -23,11 +23,12 @@ def _scores(replay: PartReplay) -> Scores:
     assert critic.adjoints is not None
     # The estimate is linear in the rewards, and these weights give its sampling error, extrapolation included.
     matrix, moves = design.matrix[part.held], replay.episodes.moves[part.held]
-    weights = np.zeros((2, len(moves), critic.adjoints.shape[1]))
+    weights = np.zeros((len(critic.adjoints), len(moves), critic.adjoints.shape[1]))
     for move in np.unique(moves):
         weights[:, moves == move] = matrix[moves == move] @ critic.adjoints[:, :, move].transpose(0, 2, 1).astype(
             np.float32
         )
     known = part.goes_on | replay.episodes.endings[part.held]
-    estimate, scores = corrected(replay, critic, design.matrix, weights[0], weights[1] * known[:, None])
+    own = weights[replay.episodes.settlements[part.held] * 1, np.arange(len(moves))]
+    estimate, scores = corrected(replay, critic, design.matrix, own, weights[-1] * known[:, None])
     return scores.moved_to(estimate)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.evaluation.critic import Critic
+from kinrl.evaluation.critic import Critic, reward_kinds
 from kinrl.evaluation.estimators.protocol import Basis, by_parts, cached
 from kinrl.evaluation.estimators.residuals import corrected
 from kinrl.evaluation.inference import Scores
@@ -43,8 +43,13 @@ def _scores(replay: PartReplay) -> Scores:
         # With nothing to learn from, every reward is expected to be the mean.
         matrix, moves = matrix[:, :1], replay.chances.shape[1]
         left = np.append(part.estimand.modelled[::-1].cumsum()[::-1], 0)
-        means = np.full((moves, 1), replay.episodes.rewards.mean())
-        critic = Critic(left[:, None, None] * means, 0 * left, means, np.outer([-np.inf, np.inf], np.ones(len(left))))
+        means, kinds = np.full((moves, 1), replay.episodes.rewards.mean()), len(reward_kinds(replay.episodes, 1)[1])
+        critic = Critic(
+            left[:, None, None] * means,
+            0 * left,
+            np.array([means] * kinds),
+            np.outer([-np.inf, np.inf], np.ones(len(left))),
+        )
     weights, onward = (np.column_stack(each) for each in zip(*_weights(replay), strict=True))
     scores = corrected(replay, critic, matrix, weights, onward)[1]
     return scores.moved_to(np.clip(scores.estimate, *critic.bounds[:, 0])) if weights.shape[1] > 1 else scores

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kinrl.arrays import Floats, one_hot, sums_by
-from kinrl.evaluation.critic import Critic
+from kinrl.evaluation.critic import Critic, reward_kinds
 from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay
 
@@ -17,14 +17,14 @@ def corrected(
     """
     part, episodes, discounts = replay.part, replay.episodes, replay.part.estimand.modelled
     rows, taken = np.flatnonzero(part.held), one_hot(episodes.moves[part.held], replay.chances.shape[1])
-    foreseen = (matrix[rows] @ critic.rewards.T * taken).sum(axis=1)
+    kinds, shares = reward_kinds(episodes, len(discounts))
+    foreseen = np.column_stack([(matrix[rows] @ each.T * taken).sum(axis=1) for each in critic.rewards])
     following = np.minimum(rows + 1, episodes.rows - 1)
-    terms = weights @ discounts * (episodes.rewards[rows] - foreseen)
+    terms = weights @ discounts * (episodes.rewards[rows] - foreseen[np.arange(len(rows)), kinds[rows]])
     if len(discounts) > 1:
         after = critic.by_step(matrix[following], replay.chances[following] * part.goes_on[:, None])[:, 1:]
-        terms += (onward * (after - critic.by_step(matrix[rows], taken)[:, :-1] + np.outer(foreseen, discounts))).sum(
-            axis=1
-        )
+        expected = critic.by_step(matrix[rows], taken)[:, :-1] - foreseen @ (shares * discounts)
+        terms += (onward * (after - expected)).sum(axis=1)
     starts = part.starts[rows]
     first = (critic.at_steps(matrix[part.starts], np.zeros(starts.sum(), int)) * replay.chances[part.starts]).sum(
         axis=1

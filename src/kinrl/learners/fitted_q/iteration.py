@@ -105,7 +105,9 @@ class Bellman:
         values = np.where(self.open, model.predict(parameters), -np.inf).max(axis=1)
         # Off-policy least squares can run away, and no return lies outside these bounds.
         values = values.clip(min(rewards.min(), 0) / (1 - discount), max(rewards.max(), 0) / (1 - discount))
-        trace, going = max(0, 1 - _BOOTSTRAPS / self._horizon(discount)), self.episodes.followed
+        # All that a settlement tells must be carried back from the last step.
+        bootstraps = _BOOTSTRAPS if self.episodes.closing is None else STAGES
+        trace, going = max(0, 1 - bootstraps / self._horizon(discount)), self.episodes.followed
         returns = np.where(self.final, rewards, values)
         decay = self.episodes.record.get(DECAY)
         onward = discount if decay is None else np.minimum(discount * decay[going + 1] / decay[going], 1)
