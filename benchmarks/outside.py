@@ -5,7 +5,8 @@
 Cells are shares of the gap from the logger to the best policy known, which is the best mean of any method here.
 The worlds' packages pin versions that clash, and need none of them here:
 
-    pip install --no-deps simglucose stepcountjitai industrial-benchmark-python popgym gym-invmgmt box2d pygame
+    pip install --no-deps simglucose stepcountjitai industrial-benchmark-python popgym gym-invmgmt
+    pip install --no-deps mo-gymnasium box2d pygame
 """
 
 import time
@@ -45,7 +46,7 @@ TUNING = {
     "mountain car": games.MountainCar,
     "counting": games.Counting,
 }
-UNSEEN = {"pole by speeds": games.PoleBySpeeds, "lake": games.Lake}
+UNSEEN = {"pole by speeds": games.PoleBySpeeds, "lake": games.Lake, "rooms": games.Rooms}
 WORLDS, ROWS = TUNING | UNSEEN, 20_000
 FITTED_Q = [f"fitted Q, window {window}" for window in peers.WINDOWS]
 OWN = {"auto": {}, "release": {}, "12 leaves": {"leaves": 12}, "20 useless columns": {}}

@@ -105,6 +105,29 @@ class Lake(Packaged):
         return 1 + (seen[:, 0] == 3)
 
 
+class Rooms(Packaged):
+    """MO-Gymnasium's four rooms (Barreto and others, 2017). Two kinds of shape pay, and the third costs."""
+
+    actions, steps, discount, explore, trials = 4, 100, 0.98, 0.5, 500
+
+    def begun(self, task, seed):
+        import random
+
+        from mo_gymnasium.envs.four_room.four_room import FourRoom
+
+        random.seed(seed)  # It draws its start from there.
+        env = FourRoom()
+        return env, env.reset(seed=seed)[0]
+
+    def stepped(self, env, action):
+        seen, rewards, ended, *_ = env.step(int(action))
+        return seen, rewards @ [1, 0.5, -0.5], ended
+
+    def rule(self, seen):
+        """Up or right, whichever has further to go, and heedless of the walls."""
+        return 1 + (12 - seen[:, 1] > seen[:, 0])
+
+
 class Blackjack(Packaged):
     """Gymnasium's. It shows the player's total, the dealer's card, and whether an ace counts as eleven."""
 

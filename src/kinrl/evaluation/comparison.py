@@ -9,9 +9,9 @@ import numpy as np
 from kinrl.arrays import Bools, Ints
 from kinrl.caching import lazy
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
+from kinrl.evaluation.attenuation import uncredited, unpaid
 from kinrl.evaluation.bounds import possible, rounded, within_rewards
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
-from kinrl.evaluation.estimators.first_order import unpaid
 from kinrl.evaluation.estimators.protocol import Basis
 from kinrl.evaluation.inference import (
     LEARNT_TAIL,
@@ -180,7 +180,11 @@ class Comparison:
         below, above = self._attrition[0]
         below += self.own.shortfall(self.chosen)
         if self.modelled:
-            below += unpaid(self.own.replay, gain)
+            # These are of gains over the logger, and a rival's count the other way.
+            for side, each in zip((1, -1), self.both, strict=False):
+                own = gain if self.rival is None else self._over_logger(each)
+                down, up = (unpaid(each.replay, own), uncredited(each.replay, own))[::side]
+                below, above = below + down, above + up
         if self._simulated and (lead := self.own.lead(self.chosen)):
             # Held-out rows understate the delivered policy, and its own rows flatter it. The interval holds both.
             above += max(self._simulated.estimate + lead.estimate - gain, 0)
@@ -191,6 +195,11 @@ class Comparison:
             rival = self.rival.stepwise.within(self.chosen).estimate if self.rival else 0
             below, above = below + max(gain, 0) + max(rival - least, 0), above + max(gain, 0)
         return below, above
+
+    def _over_logger(self, assessment: Assessment) -> float:
+        scores = self._scores_of(assessment, "simulator") or self._scores_of(assessment, self.basis)
+        logger = logger_scores(self.estimand, steady=self.steady).within(self.chosen)
+        return float(np.mean([each.estimate for each in scores.values()])) - logger.estimate
 
     @lazy
     def _attrition(self) -> tuple[tuple[float, ...], tuple[float, ...]]:

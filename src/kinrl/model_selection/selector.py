@@ -9,8 +9,8 @@ import numpy as np
 
 from kinrl.constraints.caps import Cap, within_caps
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
+from kinrl.evaluation.attenuation import unpaid
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
-from kinrl.evaluation.estimators.first_order import unpaid
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.simulated import NAME as SIMULATOR
 from kinrl.evaluation.inference import Scores, between_folds, reconciled

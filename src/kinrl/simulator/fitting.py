@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from scipy.linalg import expm
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Floats, Ints, spans, sums_by
 from kinrl.features.history import History
 from kinrl.logs.episodes import DECAY, Episodes
 from kinrl.policies.forests import Forest
@@ -100,7 +100,10 @@ def fitted_simulator(
     )
     standard[:, -VECTOR:] = episodes.per_row(traits[episodes.tasks, -VECTOR:])
     memories = np.hstack([standard, recurrence.states(episodes.offsets, standard)])
-    expected = network.means_of(weights, network.hidden(weights, memories, rows["moves"]))[..., 0].mean(axis=0)
+    last = network.hidden(weights, memories, rows["moves"])
+    expected = network.means_of(weights, last)[..., 0].mean(axis=0)
+    if episodes.ended.any():
+        weights["ending offsets"] = _ending_offsets(weights, last, episodes, len(columns.numbers))
     belief = _whitener(memories), float(expected.std()), _ceiling(expected, rows["means"][:, 0])
     onward = float(rows["means"][:, 1].min()), float(rows["means"][:, 1].max())
     ending = onward, episodes.default_action, int(episodes.lengths.max())
@@ -114,6 +117,22 @@ def _rule_out_unlogged(weights: Weights, rows: dict[str, np.ndarray]) -> None:
     weights["out bias"].reshape(MEMBERS, COMPONENTS, -1)[..., never] = -1e3
     if "open" in rows:
         weights["opened bias"][..., rows["open"].all(axis=0)] = 1e3
+
+
+def _ending_offsets(weights: Weights, last: Floats, episodes: Episodes, numbers: int) -> Floats:
+    """`[members, moves]`: what to add to the log odds of an ending, so that each move has as many as were logged.
+
+    Endings are too rare to hold their own against the weights' decay, which evens out the moves' hazards. This is one
+    Newton step, shrunk to nothing where noise could explain it (Breiman, 1995).
+    """
+    chances = np.hstack(
+        [network.ending_chances(weights, last[:, rows], numbers) for rows in spans(episodes.rows, 4096)]
+    )
+    excess, variance = (
+        np.array([sums_by(episodes.moves, own, episodes.action_count + 1) for own in each])
+        for each in (episodes.endings - chances, chances * (1 - chances))
+    )
+    return (excess / (variance + 1) * (1 - (variance + 1) / (excess**2 + 1e-12)).clip(min=0)).clip(-1, 1)
 
 
 def _ceiling(expected: Floats, rewards: Floats) -> float:

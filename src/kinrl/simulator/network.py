@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit, softmax
 
 MEMBERS, COMPONENTS = 2, 3
 _LEAST_SPREAD = 0.05
@@ -43,6 +44,11 @@ def forecast(weights: Weights, last: Any, numbers: int, arrays: Any = np) -> For
     shares, centres, spreads, logits = arrays.split(out, [1, 1 + numbers, 1 + 2 * numbers], axis=-1)
     spreads = _LEAST_SPREAD + arrays.exp(arrays.minimum(spreads, 3))
     return Forecast(means_of(weights, last), shares[..., 0], centres, spreads, logits)
+
+
+def ending_chances(weights: Weights, last: Any, numbers: int) -> Any:
+    ahead = forecast(weights, last, numbers)
+    return (softmax(ahead.shares, axis=-1) * expit(ahead.logits[..., 1] - ahead.logits[..., 0])).sum(axis=-1)
 
 
 def open_logits(weights: Weights, memory: Any, arrays: Any = np) -> Any:

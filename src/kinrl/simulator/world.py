@@ -131,6 +131,8 @@ class Runs:
         ahead, own = network.forecast(simulator.weights, last, len(columns.numbers)), (self.members, np.arange(count))
         chosen = (*own, (ahead.shares[own] + rng.gumbel(size=ahead.shares.shape[1:])).argmax(axis=1))
         centres, logits = ahead.centres[chosen], ahead.logits[chosen]
+        if "ending offsets" in simulator.weights:
+            logits[:, 1] += simulator.weights["ending offsets"][self.members, moves]
         departures = centres + ahead.spreads[chosen] * rng.standard_normal(centres.shape, np.float32)
         noisy = np.split(logits + rng.gumbel(size=logits.shape), np.cumsum(columns.sizes)[:-1], axis=1)
         ended, *outcomes = (each.argmax(axis=1) for each in noisy)

@@ -44,24 +44,6 @@ def _scores(replay: PartReplay) -> Scores:
     return replace(known, totals=known.totals + effects(replay, rewards, part.owner.delay))
 
 
-def unpaid(replay: Replay, gain: float) -> float:
-    """How much of a modelled gain may be owed, where the logger's dice show that the policy earns now and pays later.
-
-    Every model draws a run back towards the log, so a debt that keeps growing stops at the largest that was logged.
-    Outside the logged situations, the gain is therefore trusted only up to its first order.
-    """
-    now, ever = (
-        np.concatenate([effects(each, each.part.held_episodes.rewards, delay) for each in replay.parts])
-        / sum(each.part.sizes.sum() for each in replay.parts)
-        for delay in (0, len(replay.estimand.modelled))
-    )
-    if (now - ever).sum() <= 2 * np.linalg.norm(now - ever):
-        return 0.0
-    settled = replay.estimand.log.episodes.closing is not None
-    share = np.mean([each.simulated.unfamiliar if each.simulated and not settled else 1 for each in replay.parts])
-    return float(share * max(gain - ever.sum(), 0))
-
-
 def effects(replay: PartReplay, rewards: Floats, delay: int) -> Floats:
     """Totals of `Scores`, for what the policy's decisions add to these held-out rewards within so many steps."""
     part, recorded = replay.part, replay.part.estimand.recorded
