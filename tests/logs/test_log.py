@@ -164,3 +164,12 @@ def test_a_first_decision_needs_no_history(log, saved):
 def test_a_deployed_agent_does_not_wait_for_polars():
     code = "import sys, kinrl.logs.log; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_saved_log_keeps_the_numbers_behind_the_columns_that_were_derived():
+    days = [f"2024-01-{day:02}" for day in (1, 2, 4, 5, 9, 10, 12, 15, 16, 20, 21, 25)]
+    rows = {"step": days, "observation": "a", "action": [0, 1] * 6, "reward": np.arange(12) / 7, "propensity": 0.5}
+    log = read_log(pl.DataFrame(rows)).with_time_observed().with_reward_observed().with_elapsed_observed()
+    readings = Log.from_arrays(*log.to_arrays()).episodes.readings()
+    np.testing.assert_array_equal(readings[-1, 1:], [11, 10 / 7, 4])
+    np.testing.assert_array_equal(readings, log.episodes.readings())

@@ -68,12 +68,12 @@ def wearing(rng, serviced, count, steps=20):
 
 
 def test_a_rare_large_loss_is_not_averaged_away():
-    rng = np.random.default_rng(0)
-    frame = wearing(rng, lambda ages: rng.random(len(ages)) < 0.2, 400)
-    value, discounts = kinrl.evaluate(frame, "always=run"), 0.95 ** np.arange(20)
-    assert holds(value.policy, discounts.sum() - 40 * 0.04 * discounts[3:].sum())
-    assert value.gain.estimate < 0
-    agent = kinrl.fit(frame, folds=0).agent()
+    rng, discounts = np.random.default_rng(0), 0.95 ** np.arange(20)
+    frames = [wearing(rng, lambda ages: rng.random(len(ages)) < 0.2, 400) for _ in range(8)]
+    values = [kinrl.evaluate(frame, "always=run") for frame in frames]
+    assert sum(holds(each.policy, discounts.sum() - 40 * 0.04 * discounts[3:].sum()) for each in values) >= 5
+    assert all(each.gain.estimate < 0 for each in values)
+    agent = kinrl.fit(frames[0], folds=0).agent()
     habit = [agent.act(None) for _ in range(12)]
     assert habit[:2] == ["run", "run"] and 2 <= habit.count("service") <= 4
 

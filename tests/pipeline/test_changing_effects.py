@@ -6,7 +6,7 @@ from numeric_worlds import World
 from players import player_of
 
 import kinrl
-from kinrl.models.dependence import actions_bring_stops, effects_turn_with_time
+from kinrl.models.dependence import actions_bring_stops
 
 
 class Reminders(World):
@@ -47,6 +47,14 @@ def test_a_policy_stops_once_the_novelty_has_worn_off(seed):
     assert world.value(player_of(world, fitted)) - logged > 0.85 * (best - logged)
 
 
+def test_a_policy_that_may_not_see_the_time_reads_no_clock():
+    world = Reminders(lambda day, sent: 1 - day / 25)
+    for allowed in (None, False):
+        fitted = kinrl.fit(world.log(3000, 0), observation="x*", method="fitted-q", folds=0, observe_time=allowed)
+        clocks = [each for each in fitted.policy().history.names if each == "the step" or "count so far" in each]
+        assert bool(clocks) is (allowed is None)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_more_doses_than_anyone_had_are_not_called_better(seed):
     world = Reminders(lambda day, sent: 1 - 0.004 * sent**2)
@@ -68,8 +76,7 @@ def test_driving_people_away_saves_no_cost():
     assert kinrl.evaluate(log, "always=1", observation="x*", minimize=True).verdict == "worse"
 
 
-@pytest.mark.parametrize("test", [actions_bring_stops, effects_turn_with_time])
-def test_a_steady_effect_and_chance_stops_seldom_pass_for_either(test):
+def test_chance_stops_seldom_pass_for_dropouts():
     world = Reminders(lambda day, sent: 0.5, lambda actions: 0.03)
     logs = (kinrl.read_log(world.log(2000, seed).drop("done"), observation="x*") for seed in range(20))
-    assert sum(test(log.episodes, log.codebook) for log in logs) <= 2
+    assert sum(actions_bring_stops(log.episodes, log.codebook) for log in logs) <= 2

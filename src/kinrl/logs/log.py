@@ -78,7 +78,7 @@ class Log(Contents):
 
     @classmethod
     def from_arrays(cls, header: Any, arrays: Mapping[str, np.ndarray]) -> "Log":
-        return cls(**archive.unpacked(header, arrays))
+        return recoding.with_derived_numbers(cls(**archive.unpacked(header, arrays)))
 
     def _observing(self, column: Column) -> "Log":
         columns = self.codebook.columns

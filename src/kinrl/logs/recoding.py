@@ -66,6 +66,16 @@ def recoded(log: AnyLog, codebook: Codebook) -> AnyLog:
     return within_limits(replace(log, episodes=episodes, codebook=codebook))
 
 
+def with_derived_numbers(log: AnyLog) -> AnyLog:
+    """With the numbers behind the time, the gap and the last reward, which are not saved."""
+    derived = {
+        place: np.asarray(_numbers(log, column), float)
+        for place, column in enumerate(log.codebook.columns)
+        if column.source != "table" and column.edges is not None
+    }
+    return replace(log, episodes=replace(log.episodes, numbers={**log.episodes.numbers, **derived}))
+
+
 def within_limits(log: AnyLog) -> AnyLog:
     """With what its codebook's limits permit in each row."""
     episodes, codebook = log.episodes, log.codebook

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
-from kinrl.arrays import Floats, Ints, means_by, numbered, one_hot
+from kinrl.arrays import Floats, Ints, means_by, numbered
 from kinrl.features.catalogue import history_of
 from kinrl.features.correlation import SIGNIFICANCE, evidence_of, less_fit, related
 from kinrl.features.covariates import Covariates
@@ -91,20 +91,6 @@ def actions_bring_stops(episodes: Episodes, codebook: Codebook) -> bool:
     stops = episodes.per_row(episodes.ended)[rows, None] & (left[rows, None] <= (1, *_DELAYS))
     given = np.column_stack([_signals(episodes, codebook), episodes.steps / episodes.steps.max(initial=1)])[rows]
     return bool(evidence_of(stops * 1.0, _surprises(episodes, rows), given, level=_LENIENT).max() > 1)
-
-
-def effects_turn_with_time(episodes: Episodes, codebook: Codebook) -> bool:
-    """Whether an action's effect changes in the course of an episode, as when its novelty wears off or its doses add
-    up. The first steps are left out, since features that start afresh already set those apart."""
-    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
-    rows = np.flatnonzero(episodes.available & (episodes.steps >= _DELAYS[0]))
-    if not len(rows):
-        return False
-    signals, stages = _signals(episodes, codebook)[rows], np.log2(episodes.steps[rows] + 1).astype(int)
-    times = np.column_stack([one_hot(stages, stages.max() + 1), episodes.steps[rows] / episodes.lengths.max()])
-    rewards = less_fit(episodes.rewards[rows] / (np.abs(episodes.rewards).max() or 1), np.hstack([signals, times]))
-    effects = _surprises(episodes, rows) * rewards[:, None]
-    return bool(evidence_of(effects, times, signals, level=_LENIENT).max() > 1)
 
 
 def with_tail(delay: int) -> int:

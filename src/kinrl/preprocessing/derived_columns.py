@@ -34,7 +34,7 @@ def with_derived_columns(log: Log, settings: Settings) -> Log:
     elif (
         settings.observe_time is None
         and has_single_records(log.episodes)
-        and _effects_change_with_time(log.episodes, log.episodes.steps)
+        and effects_change_with_time(log.episodes, log.episodes.steps)
     ):
         log = replace(log.with_time_observed(), notes=(*log.notes, _DRIFT_NOTE))
     return log
@@ -49,7 +49,7 @@ def without_unearned_time(log: Log, settings: Settings) -> Log:
     if (
         settings.observe_time
         or not places
-        or _effects_change_with_time(episodes, episodes.numbers[places[0]].astype(int))
+        or effects_change_with_time(episodes, episodes.numbers[places[0]].astype(int))
     ):
         return log
     observations = episodes.observations.copy()
@@ -62,7 +62,7 @@ def without_unearned_time(log: Log, settings: Settings) -> Log:
     )
 
 
-def _effects_change_with_time(episodes: Episodes, steps: Ints) -> bool:
+def effects_change_with_time(episodes: Episodes, steps: Ints) -> bool:
     """Whether records are long, and some action's edge clearly drifts with the step."""
     if np.median(steps) < _LONG_RECORD / 2 - 1:
         return False

@@ -17,13 +17,14 @@ from kinrl.logs.horizons import without_horizon_endings
 from kinrl.logs.log import Log, with_rewards
 from kinrl.logs.roles import PLACE_IN_TASK
 from kinrl.models.deadlines import with_deadline
-from kinrl.models.dependence import actions_bring_stops, actions_change_signals, effects_turn_with_time
+from kinrl.models.dependence import actions_bring_stops, actions_change_signals
 from kinrl.models.propensities import estimate_behaviour
 from kinrl.models.survival import restricted_times
+from kinrl.preprocessing.derived_columns import effects_change_with_time
 from kinrl.preprocessing.options import prices_of
 from kinrl.settings import Settings
 
-_LARGE_MEAN, _NEXT_TO_NOTHING = 100, 1e-9
+_LARGE_MEAN, _NEXT_TO_NOTHING, _TESTED_ROWS = 100, 1e-9, 100_000
 
 
 def in_canonical_order(log: Log) -> tuple[Log, Ints | None]:
@@ -62,6 +63,8 @@ def estimand_of(given: Log, settings: Settings, rng: np.random.Generator) -> Est
         ended = without_horizon_endings(replace(log.episodes, ended=np.ones(len(log.episodes), bool)))
         log, estimand = replace(log, episodes=ended), replace(estimand, dropouts=True)
     estimand = about(replace(estimand, log=log), seen, rewards, sign, prices_of(log, settings), rng)
+    if settings.observe_time is not False and _is_timed(log := estimand.log):
+        estimand = replace(estimand, log=replace(log, episodes=replace(log.episodes, timed=True)))
     return _discounted_by_time(estimand, settings.discount_per) if settings.discount_per else estimand
 
 
@@ -96,19 +99,19 @@ def about(
     extremes = low, high, float(np.fmin.reduce(last, initial=low)), float(np.fmax.reduce(last, initial=high))
     return replace(
         estimand,
-        log=_with_timing(with_rewards(estimand.log, rewards)),
+        log=replace(estimand.log, episodes=with_deadline(replace(episodes, rewards=rewards))),
         level=level,
         extremes=extremes,
         attrition=attrition and (attrition if sign == 1 else -attrition),
     )
 
 
-def _with_timing(log: Log) -> Log:
+def _is_timed(log: Log) -> bool:
     """Where actions steer what is seen, the step may only stand for where the logger had got to by then."""
-    episodes, codebook = with_deadline(replace(log.episodes, timed=False)), log.codebook
-    timed = not is_staged(int(episodes.lengths.max())) and effects_turn_with_time(episodes, codebook)
-    timed = timed and not actions_change_signals(episodes, codebook)
-    return replace(log, episodes=replace(episodes, timed=timed))
+    if is_staged(int(log.episodes.lengths.max())):
+        return False
+    episodes = log.episodes.chopped(_TESTED_ROWS).sample(_TESTED_ROWS, np.random.default_rng(0))
+    return effects_change_with_time(episodes, episodes.steps) and not actions_change_signals(episodes, log.codebook)
 
 
 def as_logged(estimand: Estimand, settings: Settings) -> Log:

@@ -37,6 +37,7 @@ _AVERAGED = 100
 _UNNAMED = 0.15
 """The share of windows whose task is withheld, so that the memory learns to work out a new task."""
 _LINEAR, _ORDER, _SPAN = 40, 8, 24
+_ROWS_AT_ONCE = 4096
 
 
 class _Training(NamedTuple):
@@ -122,17 +123,17 @@ def _rule_out_unlogged(weights: Weights, rows: dict[str, np.ndarray]) -> None:
 def _ending_offsets(weights: Weights, last: Floats, episodes: Episodes, numbers: int) -> Floats:
     """`[members, moves]`: what to add to the log odds of an ending, so that each move has as many as were logged.
 
-    Endings are too rare to hold their own against the weights' decay, which evens out the moves' hazards. This is one
-    Newton step, shrunk to nothing where noise could explain it (Breiman, 1995).
+    Endings are too rare to hold their own against the weights' decay, which evens out the moves' hazards. The offsets
+    are shrunk by the share of them that noise could explain, after James and Stein (1961).
     """
-    chances = np.hstack(
-        [network.ending_chances(weights, last[:, rows], numbers) for rows in spans(episodes.rows, 4096)]
-    )
+    parts = [network.ending_chances(weights, last[:, rows], numbers) for rows in spans(episodes.rows, _ROWS_AT_ONCE)]
+    chances, count = np.hstack(parts), episodes.action_count + 1
     excess, variance = (
-        np.array([sums_by(episodes.moves, own, episodes.action_count + 1) for own in each])
+        np.array([sums_by(episodes.moves, own, count) for own in each])
         for each in (episodes.endings - chances, chances * (1 - chances))
     )
-    return (excess / (variance + 1) * (1 - (variance + 1) / (excess**2 + 1e-12)).clip(min=0)).clip(-1, 1)
+    noise = (variance / (variance + 1)).sum(axis=1) / ((excess**2 / (variance + 1)).sum(axis=1) + 1e-12)
+    return np.log1p((excess / (variance + 1)).clip(-0.7, 2)) * (1 - noise[:, None]).clip(min=0)
 
 
 def _ceiling(expected: Floats, rewards: Floats) -> float:
