@@ -58,7 +58,8 @@ def distilled(
     """
     if not leaves and not all(each.q for each in (policies.pool, *policies.choices)):
         return Distilled(policies, policies, 0.0)
-    longest = _LONGEST if len(policies.tasks) == 1 else _SHORTEST
+    reads_clock = log.episodes.timed or log.episodes.closing is not None
+    longest = _LONGEST if len(policies.tasks) == 1 or reads_clock else _SHORTEST
     pieces, losses, trees = log.episodes.chopped(longest), [], {}
     sizes = [leaves] if leaves else [size for size in SIZES if size >= least]
 

@@ -76,7 +76,7 @@ def validations_for(
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
     validations = parallel_map(lambda job: validation(*job), jobs)
     if log.episodes.closing is not None and not shape.simulator_judges:
-        # Regressions that are alike at every step cannot time a settlement.
+        # Regressions that are alike at every step cannot follow a policy that times its effort.
         for each in validations:
             each.delay, each.refuted = shape.steps, True
     elif shape.delay > 1:

@@ -10,10 +10,11 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, means_by
 from kinrl.logs.episodes import Episodes
+from kinrl.logs.splits import LONGEST_PIECE
 from kinrl.models.boosting import VALIDATION, Binned, Shape, boosted
 
 _ROWS, _MANY_ROWS = 30_000, 200_000
-_LEAST_EPISODES, _SHORTEST, _LONGEST = 8, 4, 1000
+_LEAST_EPISODES, _SHORTEST = 8, 4
 _BY_CHANCE, _NOTABLE = 3.3, 0.2
 """A settlement must add so many standard errors, and this share, to how far the reward usually moves."""
 _DUE = 3
@@ -24,7 +25,7 @@ _TREES, _MOST_COLUMNS, _NO_BETTER = Shape(30, 12, 0.5), 60, 0.95
 def with_deadline(episodes: Episodes) -> Episodes:
     """With their `closing` if they have one. Endings that the clock brings about then count as stops."""
     episodes = replace(episodes, closing=None)
-    if not _SHORTEST <= episodes.lengths.max() <= _LONGEST or len(episodes) < _LEAST_EPISODES:
+    if not _SHORTEST <= episodes.lengths.max() <= LONGEST_PIECE or len(episodes) < _LEAST_EPISODES:
         return episodes
     for stopped in (~episodes.ended | _due(episodes), ~episodes.ended):
         if _settles(episodes, stopped) and _go_by_the_clock(episodes, stopped):
