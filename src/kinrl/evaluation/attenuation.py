@@ -7,7 +7,7 @@ that was logged, so the more a policy leaves familiar situations, the more its l
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.evaluation.estimators.first_order import effects
+from kinrl.evaluation.estimators.first_order import reward_effects
 from kinrl.evaluation.replay import Replay
 
 
@@ -25,12 +25,14 @@ def unpaid(replay: Replay, gain: float) -> float:
 
 def uncredited(replay: Replay, gain: float) -> float:
     """The part of a simulated gain that comes after each action's own step, times the share of unfamiliar decisions."""
-    return float(_unfamiliar(replay) * max(gain - _effects(replay, 0).sum(), 0))
+    if not (share := _unfamiliar(replay)):
+        return 0.0
+    return float(share * max(gain - _effects(replay, 0).sum(), 0))
 
 
 def _effects(replay: Replay, delay: int) -> Floats:
     """`[units]`: what each adds to the first-order gain within so many steps."""
-    totals = [effects(each, each.part.held_episodes.rewards, delay) for each in replay.parts]
+    totals = [reward_effects(each, delay) for each in replay.parts]
     return np.concatenate(totals) / sum(each.part.sizes.sum() for each in replay.parts)
 
 

@@ -33,7 +33,7 @@ class Critic:
     levels: Floats
     """`[steps + 1]`: added to every value. Kept apart, since float32 would lose small effects beside a large mean."""
     rewards: Floats
-    """`[kinds, moves, terms]`: for one reward, of each of `reward_kinds`."""
+    """`[kinds, moves, terms]`: for one reward, of each kind in `reward_shares`."""
     bounds: Floats
     """`[2, steps + 1]`: what the rewards allow."""
     adjoints: Floats | None = None
@@ -53,11 +53,9 @@ class Critic:
         """On the marked rows. `chances` is `[rows, moves]` under the policy, and `discounts` weighs each step."""
         matrix, moves, middle = design.matrix, chances.shape[1], episodes.rewards[rows].mean()
         by_move = [np.flatnonzero(rows & (episodes.moves == move)) for move in range(moves)]
-        (kinds, shares), (centred, unit) = (
-            reward_kinds(episodes, len(discounts)),
-            _in_float32(episodes.rewards - middle),
-        )
-        by_kind = [[own[kinds[own] == kind] for own in by_move] for kind in range(len(shares))]
+        shares = reward_shares(episodes, len(discounts))
+        centred, unit = _in_float32(episodes.rewards - middle)
+        by_kind = [[own[episodes.settlements[own] == kind] for own in by_move] for kind in range(len(shares))]
         grams = np.array([[gram(matrix[own]) for own in each] for each in by_kind])
         moments = unit * np.array([[gram(matrix[own], centred[own]) for own in each] for each in by_kind])
         left = np.append(discounts[::-1].cumsum()[::-1], 0)
@@ -73,11 +71,11 @@ class Critic:
         seen = (chances[probes, :, None] * matrix[probes, None]).reshape(len(probes), -1)
         for least in _STIFFENINGS:
             penalties = np.maximum(design.penalties, least * rows.sum())
-            *_, later = firsts = [Ridge(each, design.blocks, penalties) for each in grams]
+            firsts = [Ridge(each, design.blocks, penalties) for each in grams]
             rewards = np.array([ridge.solve(each) for ridge, each in zip(firsts, moments, strict=True)])
             rewards[..., 0] += middle - level
             weights = np.pad(shares * discounts, ((0, 0), (0, 1))).T @ rewards.reshape(len(rewards), -1)
-            operator = None
+            later, operator = firsts[-1], None
             if onward is None:
                 break
             later = Ridge(known, design.blocks, penalties)
@@ -116,11 +114,11 @@ class Critic:
         return (values + self.levels).clip(self.bounds[0], self.bounds[1])
 
 
-def reward_kinds(episodes: Episodes, steps: int) -> tuple[Ints, Floats]:
-    """Each row's kind of reward, which is 1 for a settlement and else 0; and `[kinds, steps]`, each kind's chance."""
+def reward_shares(episodes: Episodes, steps: int) -> Floats:
+    """`[kinds, steps]`: the chance of an ordinary reward, and then of a settlement if episodes have one."""
     if episodes.closing is None:
-        return np.zeros(episodes.rows, int), np.ones((1, steps))
-    return episodes.settlements * 1, np.array([1 - episodes.closing[:steps], episodes.closing[:steps]])
+        return np.ones((1, steps))
+    return np.array([1 - episodes.closing[:steps], episodes.closing[:steps]])
 
 
 def move_chances(episodes: Episodes, probabilities: Floats) -> Floats:

@@ -78,17 +78,11 @@ def history_of(
                 replace(given, name="the long-run mean of the amounts given", rate=_LONG_RUN),
             ]
         closing, step = episodes.closing, HistoryFeature("the step", count + 1)
-        if closing is not None:
-            features += [
-                step,
-                replace(step, name="the chance that this is the last step", numbers=(*closing.tolist(),)),
-            ]
-        elif (
-            episodes.timed
-            or is_staged(int(episodes.lengths.max()))
-            or is_scheduled(episodes, History(tuple(signals), count))
-        ):
+        clocked = closing is not None or episodes.timed or is_staged(int(episodes.lengths.max()))
+        if clocked or is_scheduled(episodes, History(tuple(signals), count)):
             features.append(step)
+        if closing is not None:
+            features.append(replace(step, name="the chance that this is the last step", numbers=(*closing.tolist(),)))
     return History(tuple(features), count)
 
 

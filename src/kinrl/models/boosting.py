@@ -25,6 +25,8 @@ class Shape(NamedTuple):
     rate: float
 
 
+SMALL_TREES = Shape(30, 12, 0.5)
+"""For the tests of what a log shows."""
 _ROUGH_BASELINE, _ROUGH_DEPARTURE = Shape(24, 12, 0.32), Shape(20, 8, 0.24)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from kinrl.arrays import Bools, Floats, means_by
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.splits import LONGEST_PIECE
-from kinrl.models.boosting import VALIDATION, Binned, Shape, boosted
+from kinrl.models.boosting import SMALL_TREES, VALIDATION, Binned, boosted
 
 _ROWS, _MANY_ROWS = 30_000, 200_000
 _LEAST_EPISODES, _SHORTEST = 8, 4
@@ -19,7 +19,7 @@ _BY_CHANCE, _NOTABLE = 3.3, 0.2
 """A settlement must add so many standard errors, and this share, to how far the reward usually moves."""
 _DUE = 3
 """An ending is due at a step whose hazard is this many times the mean."""
-_TREES, _MOST_COLUMNS, _NO_BETTER = Shape(30, 12, 0.5), 60, 0.95
+_MOST_COLUMNS, _NO_BETTER = 60, 0.95
 
 
 def with_deadline(episodes: Episodes) -> Episodes:
@@ -27,7 +27,8 @@ def with_deadline(episodes: Episodes) -> Episodes:
     episodes = replace(episodes, closing=None)
     if not _SHORTEST <= episodes.lengths.max() <= LONGEST_PIECE or len(episodes) < _LEAST_EPISODES:
         return episodes
-    for stopped in (~episodes.ended | _due(episodes), ~episodes.ended):
+    stops, due = ~episodes.ended, episodes.ended & _due(episodes)
+    for stopped in [stops | due, stops] if due.any() else [stops]:
         if _settles(episodes, stopped) and _go_by_the_clock(episodes, stopped):
             return replace(episodes, ended=~stopped, closing=_hazards(episodes, stopped))
     return episodes
@@ -74,7 +75,7 @@ def _go_by_the_clock(episodes: Episodes, stopped: Bools) -> bool:
     seen = np.nan_to_num(np.column_stack([sample.moves, sample.readings()[:, :_MOST_COLUMNS]]))
 
     def error(*features: np.ndarray) -> float:
-        residuals = boosted(Binned.of(np.column_stack(features)[order] * 1.0).codes, last[order], _TREES)[1]
+        residuals = boosted(Binned.of(np.column_stack(features)[order] * 1.0).codes, last[order], SMALL_TREES)[1]
         return float(residuals[-int(VALIDATION * sample.rows) :].var())
 
     clock, others = error(sample.steps), (seen, sample.lagged(seen, 0))

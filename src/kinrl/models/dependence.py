@@ -15,14 +15,14 @@ from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import has_single_records, piecewise
-from kinrl.models.boosting import Binned, Shape, boosted
+from kinrl.models.boosting import SMALL_TREES, Binned, boosted
 
 _ROWS, _MOST_SIGNALS = 30_000, 60
 _LENIENT = 0.02
 """The level of a test whose miss would turn a loss into a gain."""
 _DELAYS, _RECALLED, _LONGEST_DELAY = (4, 8, 16, 32), 8, 48
 _REWARD_CLASSES, _ROWS_A_CELL, _LEAST_STOPS = 4, 5, 10
-_SMALL_TREES, _SMALL_CORRELATION = Shape(30, 12, 0.5), 0.1
+_SMALL_CORRELATION = 0.1
 
 
 def actions_change_signals(episodes: Episodes, codebook: Codebook) -> bool:
@@ -142,7 +142,7 @@ def _unexplained(episodes: Episodes, columns: Sequence[int], values: Floats) -> 
         finer = numbered(cells, codes)
         cells = finer if _ROWS_A_CELL * finer.max() < episodes.rows else cells
     codes = Binned.of(np.column_stack([given[0], given[2], *given[3:]]).astype(float)).codes
-    residuals = boosted(codes, values - means_by(cells, values)[cells], _SMALL_TREES)[1]
+    residuals = boosted(codes, values - means_by(cells, values)[cells], SMALL_TREES)[1]
     return residuals / (np.abs(residuals).max() or 1)
 
 
@@ -219,7 +219,7 @@ def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:
     # Past rewards would otherwise stand in for whatever is not linear in the logger's rule.
     codes = Binned.of(observed := np.delete(features, unobserved, axis=1)).codes
     surprises = [
-        boosted(codes, (actions == each) * 1.0, _SMALL_TREES)[1]
+        boosted(codes, (actions == each) * 1.0, SMALL_TREES)[1]
         for each in np.argsort(-np.bincount(actions))[:_RECALLED]
     ]
     return related(features[:, unobserved], np.column_stack(surprises), observed, _SMALL_CORRELATION)

@@ -14,7 +14,7 @@ import numpy as np
 
 from kinrl.arrays import Floats, sums_by
 from kinrl.evaluation.estimators.marginalized import part_scores
-from kinrl.evaluation.estimators.protocol import Basis, by_parts
+from kinrl.evaluation.estimators.protocol import Basis, by_parts, cached
 from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay, Replay
 from kinrl.models.returns import weighted_ahead
@@ -42,6 +42,18 @@ def _scores(replay: PartReplay) -> Scores:
         earned = estimand.returns[estimand.owners[part.sampled]] * part.sizes
         known, rewards = Scores(earned, part.sizes, np.ones(len(earned))), part.held_episodes.rewards
     return replace(known, totals=known.totals + effects(replay, rewards, part.owner.delay))
+
+
+def reward_effects(replay: PartReplay, delay: int) -> Floats:
+    """`effects` on the logged rewards. They are kept, since every choice and comparison asks for them again."""
+    part = replay.part
+
+    def scores(replay: PartReplay) -> Scores:
+        return Scores(effects(replay, part.held_episodes.rewards, delay), part.sizes, np.ones(len(part.sizes)))
+
+    found = cached(replay, f"effects within {delay} steps", scores)
+    assert found is not None
+    return found.totals
 
 
 def effects(replay: PartReplay, rewards: Floats, delay: int) -> Floats:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.evaluation.critic import Critic, reward_kinds
+from kinrl.evaluation.critic import Critic, reward_shares
 from kinrl.evaluation.estimators.protocol import Basis, by_parts, cached
 from kinrl.evaluation.estimators.residuals import corrected
 from kinrl.evaluation.inference import Scores
@@ -43,7 +43,7 @@ def _scores(replay: PartReplay) -> Scores:
         # With nothing to learn from, every reward is expected to be the mean.
         matrix, moves = matrix[:, :1], replay.chances.shape[1]
         left = np.append(part.estimand.modelled[::-1].cumsum()[::-1], 0)
-        means, kinds = np.full((moves, 1), replay.episodes.rewards.mean()), len(reward_kinds(replay.episodes, 1)[1])
+        means, kinds = np.full((moves, 1), replay.episodes.rewards.mean()), len(reward_shares(replay.episodes, 1))
         critic = Critic(
             left[:, None, None] * means,
             0 * left,

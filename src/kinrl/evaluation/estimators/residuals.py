@@ -3,7 +3,7 @@
 import numpy as np
 
 from kinrl.arrays import Floats, one_hot, sums_by
-from kinrl.evaluation.critic import Critic, reward_kinds
+from kinrl.evaluation.critic import Critic, reward_shares
 from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay
 
@@ -17,7 +17,7 @@ def corrected(
     """
     part, episodes, discounts = replay.part, replay.episodes, replay.part.estimand.modelled
     rows, taken = np.flatnonzero(part.held), one_hot(episodes.moves[part.held], replay.chances.shape[1])
-    kinds, shares = reward_kinds(episodes, len(discounts))
+    kinds, shares = episodes.settlements * 1, reward_shares(episodes, len(discounts))
     foreseen = np.column_stack([(matrix[rows] @ each.T * taken).sum(axis=1) for each in critic.rewards])
     following = np.minimum(rows + 1, episodes.rows - 1)
     terms = weights @ discounts * (episodes.rewards[rows] - foreseen[np.arange(len(rows)), kinds[rows]])

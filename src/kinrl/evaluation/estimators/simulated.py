@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinrl.arrays import means_by, numbered
-from kinrl.evaluation.estimators.first_order import effects
+from kinrl.evaluation.estimators.first_order import effects, reward_effects
 from kinrl.evaluation.estimators.protocol import Basis, by_parts
 from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay, Replay
@@ -42,7 +42,7 @@ def _scores(replay: PartReplay, logged: PartReplay) -> Scores:
     )
     miss, gain = usual.returns.mean() - earned, own.returns.mean() - usual.returns.mean()
     # A small gain may be the difference of a large cost now and a large return later.
-    modelled = max(abs(gain), abs(gain - effects(replay, episodes.rewards, 0).sum() / sizes.sum()))
+    modelled = max(abs(gain), abs(gain - reward_effects(replay, 0).sum() / sizes.sum()))
     error = np.linalg.norm([own.spread / len(episodes) ** 0.5, _DOUBTED * miss, _BLURRED * modelled])
 
     count = len(estimand.log.task_names)
