@@ -17,6 +17,9 @@ _OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     # More optimising takes longer than it saves.
     "xla_backend_optimization_level": 1,
+    # A GPU otherwise sums in any order, and picks its kernels by timing them, so one seed would give many policies.
+    "xla_gpu_deterministic_ops": True,
+    "xla_gpu_autotune_level": 0,
 }
 
 
