@@ -75,7 +75,9 @@ class CrossFitting:
             trainings.append(Training(own, settings, self.shape, rng, caps, None if fold else self.earlier, **hints))
         here = settings.learns_from_every_row and all(takes_shards(each.log.episodes.rows) for each in trainings)
         seeds = [int(each.rng.integers(2**32)) for each in trainings]
-        plain = all(each in LEARNERS for each in self.learners) and not settings.learns_from_every_row
+        # Each process would load JAX and compile a simulator's updates anew, which threads do once.
+        costly_to_move = settings.learns_from_every_row or self.shape.simulated
+        plain = all(each in LEARNERS for each in self.learners) and not costly_to_move
         work = [partial(_candidates, self.learners, each) for each in trainings]
         found = dispatch(work, self.finished, here=here, plain=plain)
         return [FoldFit(each.log, own, seed) for each, own, seed in zip(trainings, found, seeds, strict=True)]
