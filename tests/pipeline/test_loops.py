@@ -77,7 +77,7 @@ def corridor(rows):
 
 def run(table, firsts, action):
     always = DeterministicController.always(action, 2, 1)
-    return table.returns(always, firsts, 0.5 ** np.arange(4), np.random.default_rng(0))
+    return table.runs(always, firsts, 0.5 ** np.arange(4), np.random.default_rng(0))[:2]
 
 
 def test_a_table_holds_a_policy_in_its_loop_and_counts_the_moves_that_it_guesses():

@@ -163,6 +163,9 @@ class Comparison:
             doubts = [
                 (each.extrapolated(gain.estimate), each.untried(gain.estimate), each.lingering) for each in replays
             ]
+            if simulated and (delivered := self.own.delivered):
+                # Each training finds its own way out of the log.
+                doubts.append((delivered.replay.extrapolated(gain.estimate), 0, delivered.replay.lingering))
             guessed = _EXTRAPOLATED * float(np.max(doubts))
             policy, gain = policy.widened(guessed), gain.widened(guessed)
         owner = self.own.replay.parts[0].part.owner
@@ -185,6 +188,9 @@ class Comparison:
                 own = gain if self.rival is None else self._over_logger(each)
                 down, up = (unpaid(each.replay, own), uncredited(each.replay, own))[::side]
                 below, above = below + down, above + up
+        if self.modelled and self.estimand.log.episodes.wearing and not self._simulated:
+            # The regressions follow no action's own count, so they credit a policy with actions that it has worn out.
+            below += max(gain, 0)
         if self._simulated and (lead := self.own.lead(self.chosen)):
             # Held-out rows understate the delivered policy, and its own rows flatter it. The interval holds both.
             above += max(self._simulated.estimate + lead.estimate - gain, 0)

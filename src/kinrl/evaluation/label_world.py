@@ -23,6 +23,8 @@ class ModelRun(NamedTuple):
     value: float
     novelty: float
     """The share of decisions from the first move that its observation's rows never made; 0 in a hidden-state model."""
+    depleted: float
+    """How much of the value would be lost, where a move pays less when an episode comes back to make it again."""
 
 
 class LabelWorld:
@@ -31,6 +33,7 @@ class LabelWorld:
     def __init__(self, logged: Episodes, states: int | None, seed: list[int]) -> None:
         self.logged, self.seed = logged, seed
         self.model: Model | Tabular
+        self.depletion: Floats | None = None
         episodes, self.unit = standardized(without_noise(logged))
         self.firsts = episodes.observations[episodes.firsts]
         self.level = float(np.mean(logged.rewards - self.unit * episodes.rewards))
@@ -39,14 +42,25 @@ class LabelWorld:
             self.model = data.model(data.fit(states, np.random.default_rng(seed)))
         else:
             self.model = Tabular.of(episodes, Alphabet.seen_in(episodes))
+            self.depletion = self.model.depletion(episodes)
 
     def run(self, policy: FittedPolicy, discounts: Floats) -> ModelRun:
         logged, model, rng = self.logged, self.model, np.random.default_rng(self.seed)
         starts = rng.integers(len(logged), size=runs_for(logged.rows, min(len(discounts), 50), _RUN_STEPS))
         own = policy.for_tasks(logged.tasks[starts])
         given = _OnCodes(own, logged) if own.reads_numbers else own, self.firsts[starts], discounts, rng
-        earned, novelty = model.returns(*given) if isinstance(model, Tabular) else (returns(model, *given), 0.0)
-        return ModelRun(float(self.unit * earned.mean() + self.level * discounts.sum()), novelty)
+        level = self.level * discounts.sum()
+        if not isinstance(model, Tabular):
+            return ModelRun(float(self.unit * returns(model, *given).mean() + level), 0.0, 0.0)
+        earned, novelty, cells = model.runs(*given)
+        return ModelRun(float(self.unit * earned.mean() + level), novelty, self._depleted(cells, discounts))
+
+    def _depleted(self, cells: Ints, discounts: Floats) -> float:
+        if self.depletion is None:
+            return 0.0
+        again = np.array([(cells[:step] == own).any(axis=0) for step, own in enumerate(cells)])
+        lost = (self.depletion[again * 1, cells] * (cells >= 0)).mean(axis=1) @ discounts[: len(cells)]
+        return max(float(self.unit * lost), 0)
 
 
 class _OnCodes(FittedPolicy):

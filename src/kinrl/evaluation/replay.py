@@ -201,8 +201,9 @@ class Replay:
         There the policy may lose its gain. Among numbers it may also earn a whole spread of the logger's rewards less.
         """
         found = [own.novelty * max(abs(gain), usual.stake) for own, usual in self._runs]
-        found += [each.modelled.novelty * abs(gain) for each in self.parts if each.part.group.tabular and each.modelled]
-        if self.estimand.log.episodes.timed and not self._runs:
+        tables = [each.modelled for each in self.parts if each.part.group.tabular and each.modelled]
+        found += [max(each.novelty * abs(gain), each.depleted) for each in tables]
+        if ((episodes := self.estimand.log.episodes).timed or episodes.wearing) and not self._runs:
             found += [each.overdosed * max(abs(gain), each.part.stake) for each in self.parts]
         return float(np.mean(found)) if found else 0.0
 

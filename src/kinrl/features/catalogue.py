@@ -16,7 +16,7 @@ from kinrl.logs.labels import counted, number_of
 _RECENT, _LONG_RUN, _RESTARTED = 0.4, 0.12, 0.25
 """The weight of the latest row in each kind of running mean."""
 MOST_LABELS, _MOST_REMEMBERED_LABELS = 64, 16
-_MOST_ACTIONS, _MOST_REMEMBERED_ACTIONS = 16, 8
+_MOST_ACTIONS, _MOST_REMEMBERED_ACTIONS, _MOST_COUNTED_ACTIONS = 16, 8, 128
 _LABELS_BESIDE_NUMBERS = 100
 _FEW_STEPS = 10
 _GAP_ROWS, _GAP_COLUMNS, _MOST_GAPS, _GAP_EXPLAINS = 2000, 12, 2, 0.2
@@ -57,7 +57,8 @@ def history_of(
     if memory and episodes.lengths.max() > 1:
         features += _gaps([each for each in signals if each.code == NUMBER][:_GAP_COLUMNS], episodes, count)
         counts = np.bincount(episodes.actions, minlength=episodes.action_count)
-        common = [action for action in np.argsort(-counts, kind="stable")[:_MOST_ACTIONS].tolist() if counts[action]]
+        taken = [action for action in np.argsort(-counts, kind="stable").tolist() if counts[action]]
+        common = taken[:_MOST_ACTIONS]
         # The rarest action is the likeliest to reset the world, as a repair or a treatment does.
         restart = common[-1] if 1 < len(common) <= 3 else None
         for signal in _worth_remembering(signals, episodes, codebook):
@@ -69,8 +70,12 @@ def history_of(
                 features += [
                     replace(did, name=f"steps since {label}", summary="since"),
                     replace(did, name=f"the recent share of {label}", summary="mean", rate=_RESTARTED),
-                    *[replace(did, name=f"the count so far of {label}", summary="total")] * episodes.timed,
                 ]
+        counted_actions = _MOST_COUNTED_ACTIONS if episodes.wearing else _MOST_REMEMBERED_ACTIONS * episodes.timed
+        features += [
+            HistoryFeature(f"the count so far of {codebook.actions[action]}", count, action, "total")
+            for action in sorted(taken[:counted_actions])
+        ]
         if amounts := action_amounts(codebook):
             given = HistoryFeature("", count, summary="mean", numbers=amounts)
             features += [
@@ -78,7 +83,7 @@ def history_of(
                 replace(given, name="the long-run mean of the amounts given", rate=_LONG_RUN),
             ]
         closing, step = episodes.closing, HistoryFeature("the step", count + 1)
-        clocked = closing is not None or episodes.timed or is_staged(int(episodes.lengths.max()))
+        clocked = episodes.counted or is_staged(int(episodes.lengths.max()))
         if clocked or is_scheduled(episodes, History(tuple(signals), count)):
             features.append(step)
         if closing is not None:

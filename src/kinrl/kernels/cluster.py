@@ -69,7 +69,7 @@ def dispatch(
 ) -> list[Result]:
     """Each job's result, from the cluster if there is one, unless it must run `here`. `finished` hears of each.
 
-    Jobs that are not `plain` hold users' code or a whole large log. Without a cluster they stay in this process.
+    Jobs that are not `plain` hold users' code, or are costly to move. Without a cluster they stay in this process.
     """
 
     def collect(outcome: Callable[[], Result]) -> Result:

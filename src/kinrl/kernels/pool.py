@@ -24,7 +24,7 @@ class _Crew:
     def __init__(self, spare: int) -> None:
         # `idle` limits how many run. Threads that only wait for others come on top of those.
         self.executor = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="kinrl")
-        self.idle = threading.Semaphore(spare)
+        self.spare, self.idle = spare, threading.Semaphore(spare)
         self.stopping = threading.Event()
 
 
@@ -83,6 +83,11 @@ def one_thread() -> Iterator[None]:
 
 def in_threads() -> bool:
     return _crew.get() is not None
+
+
+def has_spare_threads() -> bool:
+    crew = _crew.get()
+    return bool(crew and crew.spare)
 
 
 def spare_cores() -> threading.Semaphore:

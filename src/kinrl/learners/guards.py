@@ -17,8 +17,7 @@ from kinrl.models.factors import factors_of
 from kinrl.models.regression import cross_predicted
 from kinrl.models.returns import returns_ahead
 from kinrl.models.smooth import SmoothQ, draw_basis
-from kinrl.policies.forests import Forest
-from kinrl.policies.scoring import AtStep, Scorer, ScoringPolicy
+from kinrl.policies.scoring import ScoringPolicy, scaled
 from kinrl.policies.smooth import Smooth
 
 _ERRORS = 1.645 + 1.0
@@ -69,7 +68,7 @@ class Guards:
                 multipliers[place] = (0, *_MULTIPLIERS)[int(np.argmin(excesses))]
         penalties = [(each.scorer, -own) for each, own in zip(self.harms, multipliers, strict=True) if own]
         parts = [*((each, 1 / len(policy.scorers)) for each in policy.scorers), *penalties]
-        return replace(policy, scorers=tuple(_scaled(scorer, factor * len(parts)) for scorer, factor in parts))
+        return replace(policy, scorers=tuple(scaled(scorer, factor * len(parts)) for scorer, factor in parts))
 
     def _excess(self, harm: _Harm, actions: np.ndarray) -> float:
         episodes = self.rows.episodes
@@ -114,12 +113,3 @@ def _harm(rows: FeatureRows, guard: Guard) -> _Harm:
     scores -= values[:, None] if guard.limit is None else (guard.limit - centre) / unit
     spare = margin_of(outcomes) / abs(unit) / 2 * (guard.limit is None)
     return _Harm(scorer, scorer.scores(rows.features), scores, spare)
-
-
-def _scaled(scorer: Scorer, factor: float) -> Scorer:
-    if isinstance(scorer, AtStep):
-        return replace(scorer, stages=tuple(_scaled(each, factor) for each in scorer.stages))
-    if isinstance(scorer, Forest):
-        return replace(scorer, values=scorer.values * factor)
-    assert isinstance(scorer, Smooth)
-    return replace(scorer, weights=(scorer.weights * factor).astype(np.float32))

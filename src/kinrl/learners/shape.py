@@ -27,7 +27,7 @@ from kinrl.sharing.views import steers
 _SAMPLE_ROWS = 100_000
 _MANY_NUMBERS = 20
 """Labels that spell more different whole numbers than this are more likely amounts than names."""
-_FEW_ACTIONS, _ROWS_AN_ACTION = 8, 200
+FEW_ACTIONS, _ROWS_AN_ACTION = 8, 200
 STAGES = 3
 """With at most this many steps, each has a regression of its own, as in Q-learning for treatment regimes."""
 LEAST_SIMULATED_ROWS = 3000
@@ -64,7 +64,9 @@ class LogShape:
     scored: bool = False
     """It has weights, guards, limits, levers or amounts, which only learners that score actions can heed."""
     settled: bool = False
-    """Episodes close with a settlement, which a hidden-state model cannot time."""
+    """Episodes close with a settlement."""
+    wearing: bool = False
+    """Actions wear out with use."""
     follows_luck: bool = False
     """Each episode has its own effects, and the logger stays with those that are good. A model with little memory
     then credits any policy that stays with the luck that kept the logger there."""
@@ -81,9 +83,14 @@ class LogShape:
     """Held-out rows have shown that a model of the labels misses a late effect."""
 
     @property
+    def counted(self) -> bool:
+        """Whether a policy must count steps or actions, as a hidden-state model cannot."""
+        return self.settled or self.wearing
+
+    @property
     def looks_ahead(self) -> bool:
         """Whether a policy that seeks only the next reward is known to miss something."""
-        return bool(self.steered or self.late or self.delay or self.settled)
+        return bool(self.steered or self.late or self.delay or self.counted)
 
     @property
     def reach(self) -> int:
@@ -115,9 +122,10 @@ class LogShape:
             context=bool(log.task_features or episodes.allowed is not None),
             confounded=not blind and bool(log.controls or log.moderators),
             crowded=episodes.action_count > max(MANY_ACTIONS, log.episodes.rows / _ROWS_AN_ACTION),
-            terse=episodes.action_count > max(_FEW_ACTIONS, sum(episodes.code_counts)),
+            terse=episodes.action_count > max(FEW_ACTIONS, sum(episodes.code_counts)),
             scored=bool(log.roles.guard or codebook.limits or codebook.is_factored or "weight" in episodes.record),
             settled=episodes.closing is not None,
+            wearing=episodes.wearing,
             steered_labels=tuple(labels) if moves_labels else (),
             informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )
@@ -126,7 +134,7 @@ class LogShape:
             shape = replace(shape, follows_luck=logger_follows_luck(episodes, told))
         # A hidden-state model is the better simulator of labels that actions steer.
         possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
-        possible &= bool(shape.numbers or shape.amounts or shape.scored or shape.settled or not steered)
+        possible &= bool(shape.numbers or shape.amounts or shape.scored or shape.counted or not steered)
         possible &= not shape.follows_luck
         wanted = possible and (
             shape.looks_ahead or seldom_strays(episodes, episodes.rows) or past_sways_effects(episodes, codebook)

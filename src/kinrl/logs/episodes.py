@@ -66,6 +66,8 @@ class Episodes:
     """`[steps]`: the chance that an episode stops after each, if one that stops has a settlement in its last reward."""
     timed: bool = False
     """An action's effect turns on the step, or on how often it has been taken."""
+    wearing: bool = False
+    """An action earns less each time that it is taken again."""
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -105,12 +107,22 @@ class Episodes:
         endings[self.lasts] = self.ended
         return endings
 
+    @property
+    def counted(self) -> bool:
+        """Whether what is best turns on how many steps have passed, or on how often each action has been taken."""
+        return self.closing is not None or self.timed or self.wearing
+
     @cached_property
     def settlements(self) -> Bools:
         """`[rows]`: the episode stopped after this row, and settled."""
         settlements = np.zeros(self.rows, bool)
         settlements[self.lasts] = ~self.ended & (self.closing is not None)
         return settlements
+
+    @cached_property
+    def repeats(self) -> Ints:
+        """`[rows]`: how many times the episode has made this move before."""
+        return self.times_before(self.moves)
 
     @cached_property
     def followed(self) -> Ints:
@@ -211,6 +223,13 @@ class Episodes:
     def per_episode(self, by_row: np.ndarray) -> np.ndarray:
         """Sum over each episode's rows."""
         return np.add.reduceat(by_row, self.firsts, axis=0)
+
+    def times_before(self, codes: Ints) -> Ints:
+        """`[rows]`: how many earlier rows of the episode have the same code."""
+        keys = self.per_row(np.arange(len(self))) * (int(codes.max()) + 1) + codes
+        order, times = np.argsort(keys, kind="stable"), np.empty(self.rows, int)
+        times[order] = np.arange(self.rows) - keys[order].searchsorted(keys[order])
+        return times
 
     def running(self, by_row: Floats) -> Floats:
         """Each row's sum over its episode so far."""

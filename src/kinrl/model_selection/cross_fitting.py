@@ -12,7 +12,7 @@ from kinrl.errors import InputError
 from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.folds import Fold
 from kinrl.kernels.cluster import dispatch, takes_shards
-from kinrl.kernels.pool import parallel_map
+from kinrl.kernels.pool import has_spare_threads, parallel_map
 from kinrl.learners.protocol import Candidate, Earlier, Learner, Training
 from kinrl.learners.registry import LEARNERS
 from kinrl.learners.shape import LogShape
@@ -76,7 +76,7 @@ class CrossFitting:
         here = settings.learns_from_every_row and all(takes_shards(each.log.episodes.rows) for each in trainings)
         seeds = [int(each.rng.integers(2**32)) for each in trainings]
         # Each process would load JAX and compile a simulator's updates anew, which threads do once.
-        costly_to_move = settings.learns_from_every_row or self.shape.simulated
+        costly_to_move = settings.learns_from_every_row or (self.shape.simulated and has_spare_threads())
         plain = all(each in LEARNERS for each in self.learners) and not costly_to_move
         work = [partial(_candidates, self.learners, each) for each in trainings]
         found = dispatch(work, self.finished, here=here, plain=plain)

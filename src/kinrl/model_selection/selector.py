@@ -107,8 +107,10 @@ class Selector:
     ) -> Selected:
         """Each winner's tree, where that keeps its value or was asked for."""
         asked, last, steps = bool(settings.leaves), winners[-1], float(self.estimand.recorded.sum())
-        # A tree that kept the modelled reward might still pass a guard's limit, or keep to one action as if lucky.
-        untestable = bool(last.fit.log.roles.guard) or self.validations[0].follows_luck
+        # A tree that kept the modelled reward might still pass a guard's limit, or keep to one action as if lucky,
+        # or until it is worn out.
+        log = last.fit.log
+        untestable = bool(log.roles.guard) or self.validations[0].follows_luck or log.episodes.wearing
         distil, trees = partial(self._distilled, settings=settings, caps=caps), []
         if last.candidate.simulator and not asked:
             # The folds' trees are slow to grow, and serve only to test one that might be delivered.

@@ -59,7 +59,7 @@ def validations_for(
     `simulators` are any that have been learnt already, each from its fold's held-out rows alone.
     """
     log = estimand.log
-    unsuited = shape.numbers or shape.amounts or shape.crowded or shape.scored or shape.settled or shape.follows_luck
+    unsuited = shape.numbers or shape.amounts or shape.crowded or shape.scored or shape.counted or shape.follows_luck
     modelled = shape.steered is not False and not unsuited and log.episodes.choices is None
     modelled = modelled and (shape.blind or not logger_sees_more(log))
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.

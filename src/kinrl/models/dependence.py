@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtri
 
 from kinrl.arrays import Floats, Ints, means_by, numbered
 from kinrl.features.catalogue import history_of
@@ -91,6 +91,31 @@ def actions_bring_stops(episodes: Episodes, codebook: Codebook) -> bool:
     stops = episodes.per_row(episodes.ended)[rows, None] & (left[rows, None] <= (1, *_DELAYS))
     given = np.column_stack([_signals(episodes, codebook), episodes.steps / episodes.steps.max(initial=1)])[rows]
     return bool(evidence_of(stops * 1.0, _surprises(episodes, rows), given, level=_LENIENT).max() > 1)
+
+
+def repeats_earn_less(episodes: Episodes, codebook: Codebook) -> bool:
+    """Whether taking an action at random lowers what the same action earns later in the episode, as in a rotting
+    bandit (Levine, Crammer and Mannor, 2017).
+
+    Actions are pooled, since among many each is seldom taken again. The worst is left out: where only one wears, as
+    running a machine does, the others may undo that, and a model of the state does better than a count.
+    """
+    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    if not episodes.repeats.any():
+        return False
+    columns, free = informative_columns(episodes, codebook.places.values()), episodes.available
+    residuals = _unexplained(episodes, columns, episodes.rewards)
+    residuals -= means_by(episodes.steps, residuals)[episodes.steps]
+    opened = episodes.open_actions
+
+    def effects(action: int) -> Floats:
+        own = residuals * (taken := free & (episodes.actions == action))
+        later = episodes.per_row(episodes.per_episode(own)) - episodes.running(own)
+        return taken.mean() * later * (taken / episodes.known_propensities - free * opened[:, action])
+
+    others = sorted(np.unique(episodes.actions[free]), key=lambda action: effects(action).sum())[1:]
+    terms = sum(map(effects, others), np.zeros(1))
+    return bool(terms.sum() < ndtri(SIGNIFICANCE) * np.linalg.norm(terms))
 
 
 def with_tail(delay: int) -> int:

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from kinrl.arrays import Floats, Ints, draw, sums_by
+from kinrl.arrays import Floats, Ints, draw, means_by, sums_by
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.protocol import Policy
+
+_CLEARLY = 3.3
 
 
 def with_moves(episodes: Episodes, lags: int) -> Episodes:
@@ -20,6 +23,14 @@ def with_moves(episodes: Episodes, lags: int) -> Episodes:
         columns.append(moves[:, None].astype(np.int16))
     counts = (*episodes.code_counts, *[episodes.action_count + 2] * lags)
     return replace(episodes, observations=np.hstack(columns), code_counts=counts) if lags else episodes
+
+
+class TableRuns(NamedTuple):
+    returns: Floats
+    novelty: float
+    """The share of decisions from a run's first move that was never logged there."""
+    cells: Ints
+    """`[steps, runs]`, with -1 once a run has ended."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +84,22 @@ class Tabular:
             values = self.mixed(self.backed_up(values, ratio, 0.5), chances)
         return float(values[self.alphabet.symbols(firsts)].mean())
 
-    def returns(
-        self, policy: Policy, firsts: Ints, discounts: Floats, rng: np.random.Generator
-    ) -> tuple[Floats, float]:
-        """`[runs]` of the policy itself, with its memory, so that it is held in any loop that the rows show.
+    def depletion(self, episodes: Episodes) -> Floats | None:
+        """`[2, cells]`: how much less than its mean a cell pays on an episode's first visit, and on later ones. None
+        unless it clearly pays less on those, as where something is used up."""
+        cells = self.alphabet.symbols(episodes.observations) * self.counts.shape[1] + episodes.moves
+        again = episodes.times_before(cells) > 0
+        shortfalls, later = (means_by(cells, each)[cells] - each for each in (episodes.rewards, again * 1.0))
+        if -shortfalls @ later <= _CLEARLY * np.linalg.norm(shortfalls * later) + 1e-6:
+            return None
+        halves = again * self.counts.size + cells
+        totals, counts = (sums_by(halves, each, 2 * self.counts.size) for each in (shortfalls, np.ones(len(cells))))
+        return (totals / counts.clip(min=1)).reshape(2, -1)
+
+    def runs(self, policy: Policy, firsts: Ints, discounts: Floats, rng: np.random.Generator) -> "TableRuns":
+        """Of the policy itself, with its memory, so that it is held in any loop that the rows show.
 
         A move never logged at an observation leads where some other did, and earns what such a move usually adds.
-        That is a guess, so the share of decisions from a run's first such move is given too.
         """
         counts, moves, runs = self.counts, self.counts.shape[1], len(firsts)
         by_symbol, by_move = (self.rewards.sum(axis) / np.maximum(counts.sum(axis), 1e-9) for axis in (1, 0))
@@ -88,10 +108,12 @@ class Tabular:
         totals, bounds = np.append(0, self.arrivals.data.cumsum()), self.arrivals.indptr
         symbols, memory = self.alphabet.symbols(firsts), policy.begin(firsts)
         earned, alive, logged, decisions = np.zeros(runs), np.ones(runs, bool), np.ones(runs, bool), np.zeros(2)
+        visited = []
         for discount in discounts:
             chosen = draw(policy.probabilities(memory), rng)
             taken = np.where(rng.random(runs) < self.forced[symbols], moves - 1, chosen)
             earned += discount * alive * means[symbols, taken]
+            visited.append(np.where(alive, symbols * moves + taken, -1))
             logged &= (tried := counts[symbols, taken] > 0)
             decisions += discount * (alive & ~logged).sum(), discount * alive.sum()
             cells = symbols * moves + np.where(tried, taken, draw(counts[symbols] + 1e-12, rng))
@@ -101,7 +123,7 @@ class Tabular:
                 break
             symbols = self.arrivals.indices.take(places, mode="clip")
             memory = policy.advance(memory, taken, self.alphabet.codes[symbols])
-        return earned, float(decisions[0] / decisions[1])
+        return TableRuns(earned, float(decisions[0] / decisions[1]), np.array(visited))
 
     def mixed(self, by_move: Floats, chances: Floats) -> Floats:
         return (1 - self.forced) * (by_move[:, :-1] * chances).sum(axis=1) + self.forced * by_move[:, -1]

@@ -13,6 +13,7 @@ from kinrl.policies.forests import Forest
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.random_effects import RandomEffects
 from kinrl.policies.recurrent import Recurrence
+from kinrl.policies.smooth import Smooth
 
 UNSUPPORTED = 1e6
 """Taken off the score of an action that the logger did not try there. Scores have about the spread of returns."""
@@ -69,6 +70,15 @@ class Function:
 
     def scores(self, features: Floats) -> Floats:
         return np.asarray(self.function(features), float)
+
+
+def scaled(scorer: Scorer, factor: float) -> Scorer:
+    if isinstance(scorer, AtStep):
+        return replace(scorer, stages=tuple(scaled(each, factor) for each in scorer.stages))
+    if isinstance(scorer, Forest):
+        return replace(scorer, values=scorer.values * factor)
+    assert isinstance(scorer, Smooth)
+    return replace(scorer, weights=(scorer.weights * factor).astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,6 +10,7 @@ from kinrl.evaluation.attrition import completed
 from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.value import Balance
 from kinrl.features.catalogue import is_staged
+from kinrl.learners.shape import FEW_ACTIONS, STAGES
 from kinrl.logs.canonical_order import MOST_SHUFFLED_ROWS, canonical_order
 from kinrl.logs.cells.durations import days_of
 from kinrl.logs.episodes import DECAY, TIME, UNVALUED, outcome_key
@@ -17,7 +18,7 @@ from kinrl.logs.horizons import without_horizon_endings
 from kinrl.logs.log import Log, with_rewards
 from kinrl.logs.roles import PLACE_IN_TASK
 from kinrl.models.deadlines import with_deadline
-from kinrl.models.dependence import actions_bring_stops, actions_change_signals
+from kinrl.models.dependence import actions_bring_stops, actions_change_signals, repeats_earn_less
 from kinrl.models.propensities import estimate_behaviour
 from kinrl.models.survival import restricted_times
 from kinrl.preprocessing.derived_columns import effects_change_with_time
@@ -63,8 +64,7 @@ def estimand_of(given: Log, settings: Settings, rng: np.random.Generator) -> Est
         ended = without_horizon_endings(replace(log.episodes, ended=np.ones(len(log.episodes), bool)))
         log, estimand = replace(log, episodes=ended), replace(estimand, dropouts=True)
     estimand = about(replace(estimand, log=log), seen, rewards, sign, prices_of(log, settings), rng)
-    if settings.observe_time is not False and _is_timed(log := estimand.log):
-        estimand = replace(estimand, log=replace(log, episodes=replace(log.episodes, timed=True)))
+    estimand = replace(estimand, log=_with_timing(estimand.log, settings))
     return _discounted_by_time(estimand, settings.discount_per) if settings.discount_per else estimand
 
 
@@ -106,12 +106,19 @@ def about(
     )
 
 
-def _is_timed(log: Log) -> bool:
-    """Where actions steer what is seen, the step may only stand for where the logger had got to by then."""
-    if is_staged(int(log.episodes.lengths.max())):
-        return False
+def _with_timing(log: Log, settings: Settings) -> Log:
+    """Where actions steer what is seen, the step may only stand for where the logger had got to by then, and a count
+    for the state that it led to. But no model of a state can follow many actions' counts."""
+    steps = int(log.episodes.lengths.max())
+    if steps <= STAGES:
+        return log
     episodes = log.episodes.chopped(_TESTED_ROWS).sample(_TESTED_ROWS, np.random.default_rng(0))
-    return effects_change_with_time(episodes, episodes.steps) and not actions_change_signals(episodes, log.codebook)
+    timed = settings.observe_time is not False and not is_staged(steps)
+    timed = timed and effects_change_with_time(episodes, episodes.steps)
+    wearing = repeats_earn_less(episodes, log.codebook)
+    if (timed or wearing) and actions_change_signals(episodes, log.codebook):
+        timed, wearing = False, wearing and episodes.action_count > FEW_ACTIONS
+    return replace(log, episodes=replace(log.episodes, timed=timed, wearing=wearing))
 
 
 def as_logged(estimand: Estimand, settings: Settings) -> Log:

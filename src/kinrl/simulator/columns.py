@@ -1,7 +1,7 @@
 """How a simulator treats each column: what it is asked to predict of it, and how a prediction becomes a reading."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from kinrl.logs.episodes import Episodes
 _MOST_VALUES, _FEW_LABELS, _MANY_LABELS = 1000, 10, 20
 _OVERSHOOT = 0.25
 """Of a column's usual change. A prediction at a real limit, such as an empty shelf, may pass it by this much."""
+_TAILS = 0.03
+"""The most rows, as a share, that are in the lower tails of all columns; or in their upper tails."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,10 @@ class Number:
     rounded: bool
     spelled: Floats | None = None
     """For labels that are amounts: the number of each code."""
+    lowest: Floats = field(default_factory=lambda: np.zeros(0))
+    """The 1st, 2nd, 4th, 8th... of the logged values, as `highest` has from the top. A tail in which rewards are better
+    than usual has none, since nothing there hints at worse beyond."""
+    highest: Floats = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def of(cls, place: int, before: Floats, after: Floats, seen: Floats, spelled: Floats | None = None) -> "Number":
@@ -42,6 +48,25 @@ class Number:
         return cls(
             place, usual, slope, level, scale, values[np.unique(places) if rounded else [0, -1]], rounded, spelled
         )
+
+    def with_tails(self, seen: Floats, rewards: Floats, rows: float) -> "Number":
+        def tail(values: Floats) -> Floats:
+            ranks = 2 ** np.arange(int(np.log2(np.clip(rows, 1, np.isfinite(values).sum()))) + 1)
+            found = np.sort(values)[ranks - 1]
+            return found[: 0 if rewards[values <= found[-1]].mean() > rewards.mean() else None]
+
+        return replace(self, lowest=tail(seen), highest=-tail(-seen))
+
+    def rarity(self, values: Floats) -> Floats:
+        """Outside the logged range, by how many usual changes. In a tail, one over the root of how many rows lie as
+        far out, which is how a lower confidence bound shrinks."""
+        slack = _OVERSHOOT * self.scale
+        found = (np.maximum(self.values[0] - values, values - self.values[-1]) - slack) / self.scale
+        for sign, tail in ((1, self.lowest), (-1, self.highest)):
+            if len(tail):
+                bounds = 0.5 ** (np.arange(len(tail)) / 2)
+                found = np.maximum(found, np.interp(sign * values + slack, sign * tail, bounds - bounds[-1]))
+        return found
 
     def expected(self, before: Floats) -> Floats:
         return self.level + self.slope * (before - self.usual)
@@ -95,6 +120,8 @@ class Columns:
             elif np.isfinite(after).any():
                 numbers.append(Number.of(place, last[rows, place], after, values[:, place], amounts.get(place)))
                 gaps += [place] * bool(np.isnan(after).any())
+        rare = _TAILS * episodes.rows / max(len(numbers) - 1, 1)
+        numbers[1:] = [each.with_tails(values[:, each.place], episodes.rewards, rare) for each in numbers[1:]]
         unrelated = np.array([each for each in changing if each not in modelled], int)
         return cls(tuple(numbers), tuple(labels), tuple(gaps), unrelated, _exits(episodes, last, numbers[1:]))
 
@@ -131,9 +158,7 @@ class Columns:
     def strayed(self, last: Floats, centres: Floats) -> Floats:
         excess = np.zeros(len(last))
         for number, own in zip(self.numbers[1:], centres.T[1:], strict=True):
-            found = number.expected(last[:, number.place]) + number.scale * own
-            beyond = np.maximum(number.values[0] - found, found - number.values[-1])
-            np.maximum(excess, beyond / number.scale - _OVERSHOOT, out=excess)
+            np.maximum(excess, number.rarity(number.expected(last[:, number.place]) + number.scale * own), out=excess)
         return excess.clip(max=1)
 
     def may_end(self, last: Floats) -> Bools:

@@ -19,8 +19,8 @@ from kinrl.simulator.world import Runs, Simulator, Starts
 
 RUNS, _STEPS, _ROUNDS, _BATCHES, _PASSES = 256, 16, 60, 4, 3
 _WIDTH, _RATE, _TRACE, _CLIP, _ENTROPY = 64, 0.01, 0.95, 0.3, 0.05
-_DIRECT = 0.3
-"""Slows the weights that skip the hidden layer."""
+_DIRECT, _SHARED = 0.3, 3.0
+"""Slow the weights that skip the hidden layer, and speed one that all actions share."""
 _CLOSED = -1e4
 _GUIDED_RUNS, _GUIDED_SHARE = RUNS // 2, 1 / 3
 """The logger plays these runs for this share of the rounds, since a random policy may never meet a distant goal."""
@@ -44,7 +44,7 @@ def trained_actor(
         Runs(simulator, Starts(starts.readings[first], starts.tasks[first]), rng),
         simulator.columns.numbers[0],
     )
-    weights = _initial(runs.memory.shape[1], simulator.action_count, rng)
+    weights = _initial(runs.memory.shape[1], simulator.action_count, rng) | _own_counts(simulator, runs.memory.shape[1])
     moments, rounds = _OPTIMISER.init(weights), round(_ROUNDS * effort)
     horizon, level = min(1 / (1 - aim.discount), simulator.steps), 0.0 if aim.ending else reward.level
     unit = max(reward.scale, abs(reward.level) * aim.ending) * horizon**0.75
@@ -114,10 +114,26 @@ def _initial(inputs: int, actions: int, rng: np.random.Generator) -> Weights:
     return {name: each.astype(np.float32) for name, each in weights.items()}
 
 
+def _own_counts(simulator: Simulator, inputs: int) -> Weights:
+    """Where actions wear out, one weight says for all of them how much an action's own count tells against it."""
+    if not simulator.counts_repeats:
+        return {}
+    places = np.zeros((inputs, simulator.action_count), np.float32)
+    for place, feature in enumerate(simulator.history.keeping(simulator.recurrence.used).features):
+        if feature.summary == "total":
+            places[place, feature.code] = _SHARED
+    return {"own counts": places, "wear": np.zeros((), np.float32)}
+
+
+def _direct(weights: Weights, name: str, inputs: int) -> Any:
+    direct = _DIRECT * weights[name][1 : 1 + inputs]
+    return direct + weights["wear"] * weights["own counts"] if name == "actor" and "wear" in weights else direct
+
+
 def _layers(weights: Weights, name: str, memory: Any, arrays: Any) -> Any:
-    own, linear = weights[name], 1 + memory.shape[1]
+    own, inputs = weights[name], memory.shape[1]
     curved = arrays.tanh(memory @ weights[f"{name} directions"] + weights[f"{name} offsets"])
-    return own[0] + _DIRECT * (memory @ own[1:linear]) + curved @ own[linear:]
+    return own[0] + memory @ _direct(weights, name, inputs) + curved @ own[1 + inputs :]
 
 
 def _scorer(simulator: Simulator, weights: Weights) -> Smooth:
@@ -132,7 +148,7 @@ def _scorer(simulator: Simulator, weights: Weights) -> Smooth:
         weights["actor offsets"],
     )
     scores = weights["actor"].copy()
-    scores[1 : 1 + len(basis.features)] *= _DIRECT
+    scores[1 : 1 + len(basis.features)] = _direct(weights, "actor", len(basis.features))
     return Smooth(basis, scores)
 
 

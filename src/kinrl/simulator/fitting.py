@@ -26,7 +26,8 @@ from kinrl.simulator.columns import Columns
 from kinrl.simulator.jit import compiled
 from kinrl.simulator.jitter import Jitter
 from kinrl.simulator.network import COMPONENTS, MEMBERS, Weights
-from kinrl.simulator.world import VECTOR, Simulator
+from kinrl.simulator.trend import Trend
+from kinrl.simulator.world import VECTOR, Simulator, described
 
 _UNITS, _WIDTH = 32, 64
 _WINDOW, _WINDOWS = 16, 16 * MEMBERS
@@ -72,16 +73,18 @@ def fitted_simulator(
     present, tasks = np.unique(episodes.tasks, return_inverse=True)
     rows = _rows(episodes, columns) | {
         "standard": standard,
-        "linear": linear / spreads,
-        "moves": factors[episodes.moves],
+        "linear": (linear / spreads).astype(np.float32),
+        "moves": described(factors[episodes.moves], episodes.repeats if episodes.wearing else None),
     }
     rows["tasks"] = episodes.per_row(tasks).astype(np.int32)
+    trend = Trend.of(*(rows[name] for name in ("standard", "linear", "moves", "departures", "known")))
     weights = _trained(
         _initial(rows, min(len(traits), 2 ** len(present).bit_length() * 2), columns, rng),
         rows,
         episodes,
         columns.sizes,
         Jitter.of(columns, history.keeping(read), inputs.scales),
+        trend,
         len(present) > 1,
         rng,
         effort,
@@ -108,7 +111,9 @@ def fitted_simulator(
     belief = _whitener(memories), float(expected.std()), _ceiling(expected, rows["means"][:, 0])
     onward = float(rows["means"][:, 1].min()), float(rows["means"][:, 1].max())
     ending = onward, episodes.default_action, int(episodes.lengths.max())
-    return Simulator(history, recurrence, weights, columns, factors, traits, behaviour_policy, *belief, *ending)
+    parts = history, recurrence, weights, trend, columns, factors, traits, behaviour_policy
+    closings = np.zeros(1) if episodes.closing is None else episodes.closing
+    return Simulator(*parts, *belief, *ending, closings, episodes.wearing)
 
 
 def _rule_out_unlogged(weights: Weights, rows: dict[str, np.ndarray]) -> None:
@@ -228,6 +233,7 @@ def _trained(
     episodes: Episodes,
     sizes: tuple[int, ...],
     jitter: Jitter,
+    trend: Trend,
     personal: bool,
     rng: np.random.Generator,
     effort: float,
@@ -245,6 +251,8 @@ def _trained(
         batch = {name: values[window] for name, values in rows.items()}
         batch |= {"counts": counts[members, window], "named": named.astype(np.float32), "state": states[firsts - 1]}
         batch = jitter.added_to(batch, rng) if rate else batch
+        expected = trend.expected(batch["standard"], batch["linear"], batch["moves"])
+        batch["departures"] = (batch["departures"] - expected) / trend.errors
         state, loss, states[window] = _update(state, batch, prior, np.float32(rate), sizes)
         return state, float(loss)
 

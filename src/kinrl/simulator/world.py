@@ -14,10 +14,11 @@ from kinrl.policies.recurrent import Recurrence
 from kinrl.simulator import network
 from kinrl.simulator.columns import Columns
 from kinrl.simulator.support import Support
+from kinrl.simulator.trend import Trend
 
 VECTOR = 4
 """How many numbers each task has of its own."""
-_DOUBT, _STRAYING, _NOVELTY = 0.4, 3.0, 0.7
+_DOUBT, _STRAYING, _NOVELTY = 0.4, 3.0, 0.4
 """What each costs a cautious policy, in standard deviations of the expected reward. Its noise must not count, or a
 policy would never leave the logger's ways where rewards are noisy."""
 
@@ -31,6 +32,7 @@ class Simulator:
     recurrence: Recurrence
     weights: dict[str, Floats]
     """Of `network`, each with the member first."""
+    trend: Trend
     columns: Columns
     factors: Floats
     """`[moves, factors]`."""
@@ -49,6 +51,9 @@ class Simulator:
     default_action: int
     steps: int
     """Of the longest logged episode."""
+    closings: Floats
+    counts_repeats: bool
+    """It is told how often each move has been made before."""
     steered_labels: tuple[int, ...] = ()
     support: Support | None = field(default=None, compare=False)
     """Of those labels. It is too near the rows to be saved with a policy, so it is counted again from the log."""
@@ -59,19 +64,25 @@ class Simulator:
 
     def closing(self, steps: Ints) -> Floats:
         """The chance that an episode settles and stops after each of these steps. Runs leave that to their callers."""
-        clock = self.history.columns + 1
-        chances = next((each.numbers for each in self.history.features if each.input == clock and each.numbers), (0,))
-        return np.array(chances, float).take(steps, mode="clip")
+        return self.closings.take(steps, mode="clip")
 
     def supported_by(self, episodes: Episodes) -> "Simulator":
         return replace(self, support=Support.of(episodes, [*self.steered_labels]) if self.steered_labels else None)
+
+    def forecast(self, memory: Floats, moves: Floats) -> network.Forecast:
+        """Of departures. `moves` are as `described`."""
+        ahead = network.forecast(self.weights, network.hidden(self.weights, memory, moves), len(self.columns.numbers))
+        inputs, errors = len(self.recurrence.used), self.trend.errors
+        trend = self.trend.expected(memory[:, :inputs], memory[:, inputs + len(self.recurrence.loop) :], moves)
+        return ahead._replace(centres=trend[:, None] + errors * ahead.centres, spreads=errors * ahead.spreads)
 
     def expected_rewards(self, episodes: Episodes) -> Floats:
         """`[rows]`: given each logged row's past and its move."""
         traits = self.traits[episodes.per_row(np.minimum(episodes.tasks, len(self.traits) - 1))]
         standard = self.recurrence.inputs.standard(self.history.values(episodes.offsets, inputs_of(episodes, traits)))
         memories = np.hstack([standard, self.recurrence.states(episodes.offsets, standard)])
-        means = network.means_of(self.weights, network.hidden(self.weights, memories, self.factors[episodes.moves]))
+        moves = described(self.factors[episodes.moves], episodes.repeats if self.counts_repeats else None)
+        means = network.means_of(self.weights, network.hidden(self.weights, memories, moves))
         reward = self.columns.numbers[0]
         return (reward.level + reward.scale * means[..., 0].mean(axis=0, dtype=float)) * episodes.record.get(DECAY, 1)
 
@@ -80,6 +91,11 @@ class Simulator:
         reward, *others = self.columns.numbers
         reward = replace(reward, level=reward.level + level, values=reward.values + level)
         return replace(self, columns=replace(self.columns, numbers=(reward, *others)), support=None)
+
+
+def described(factors: Floats, repeats: Ints | None) -> Floats:
+    """What the network is told of each move. All actions share what it learns of repeating one."""
+    return factors if repeats is None else np.column_stack([factors, np.log1p(repeats, dtype=np.float32)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +122,7 @@ class Outcome(NamedTuple):
     """What the time to the next row multiplies the discount by."""
     cautious: Floats
     """The rewards, lowered where the members disagree (Yu and others, 2020), where the next row is expected to lie
-    outside all that was logged, where the move has no support, and by the novelty."""
+    beyond all but a few logged ones, where the move has no support, and by the novelty."""
     novelty: Floats
     """The log of how far out the memory was, by its squared Mahalanobis distance; or 0 among the logged ones."""
 
@@ -121,14 +137,17 @@ class Runs:
         self._last = simulator.columns.seen(None, self.readings)
         self._held = simulator.history.begin(count)
         self._state: Floats = np.zeros((count, len(simulator.recurrence)), np.float32)
+        self._counts = np.zeros((count, len(simulator.factors)), np.int32)
         self._take_in(np.full(count, NO_ACTION))
 
     def step(self, actions: Ints, *, restart: Bools | None = None, pool: Starts | None = None) -> Outcome:
         """With `restart`, those runs and any that end begin again. Logged rows come from the `pool`, or the starts."""
         simulator, rng, columns, count = self.simulator, self.rng, self.simulator.columns, len(actions)
         moves, pool = np.where(self.available, actions, simulator.action_count), pool or self.starts
-        last = network.hidden(simulator.weights, self.memory, simulator.factors[moves])
-        ahead, own = network.forecast(simulator.weights, last, len(columns.numbers)), (self.members, np.arange(count))
+        repeats = self._counts[np.arange(count), moves] if simulator.counts_repeats else None
+        self._counts[np.arange(count), moves] += 1
+        ahead = simulator.forecast(self.memory, described(simulator.factors[moves], repeats))
+        own = self.members, np.arange(count)
         chosen = (*own, (ahead.shares[own] + rng.gumbel(size=ahead.shares.shape[1:])).argmax(axis=1))
         centres, logits = ahead.centres[chosen], ahead.logits[chosen]
         if "ending offsets" in simulator.weights:
@@ -154,7 +173,7 @@ class Runs:
             np.square(simulator.whitener[0] + self.memory @ simulator.whitener[1:]).sum(axis=1).clip(min=1)
         )
         cautious = expected - reward.scale * simulator.stake * (
-            _DOUBT * _doubt(ahead) + _STRAYING * strayed + _NOVELTY * novelty
+            _DOUBT * _doubt(ahead, simulator.trend.errors) + _STRAYING * strayed + _NOVELTY * novelty
         )
         outcome = Outcome(expected, drawn, over, np.exp(onward.clip(*simulator.onward)), cautious, novelty)
 
@@ -163,7 +182,7 @@ class Runs:
         if restart is not None and len(again := np.flatnonzero(restart | outcome.ended)):
             self.readings[again], self.tasks[again] = pool.readings[logged[again]], pool.tasks[logged[again]]
             self._last[again], self._held[again] = columns.seen(None, self.readings[again]), simulator.history.begin(1)
-            self._state[again], self.steps[again], actions[again] = 0, 0, NO_ACTION
+            self._state[again], self._counts[again], self.steps[again], actions[again] = 0, 0, 0, NO_ACTION
         self._take_in(actions)
         return outcome
 
@@ -196,8 +215,9 @@ class Runs:
             self.available, self.allowed = opened[:, 0], opened[:, 1:]
 
 
-def _doubt(ahead: network.Forecast) -> Floats:
-    """The spread of the members' predictions, in standard units."""
+def _doubt(ahead: network.Forecast, errors: Floats) -> Floats:
+    """The spread of the members' predictions, against that of the rewards and of the trend's errors."""
     shares = np.exp(ahead.shares - ahead.shares.max(axis=2, keepdims=True))
     centres = np.einsum("mrk,mrkn->mrn", shares / shares.sum(axis=2, keepdims=True), ahead.centres[..., 1:])
+    centres /= errors[1:]
     return np.sqrt(ahead.means[..., 0].var(axis=0) + centres.var(axis=0).sum(axis=1) / max(centres.shape[2], 1))

@@ -26,6 +26,7 @@ from kinrl.policies.tasks import Choice, Explanation, Planning, Score, Search, T
 from kinrl.policies.traits import EffectsPosterior, TaskTraits, Trait
 from kinrl.settings import Settings
 from kinrl.simulator.columns import Columns, Label, Number
+from kinrl.simulator.trend import Trend
 from kinrl.simulator.world import Simulator
 from kinrl.storage.archive import Record
 
@@ -97,12 +98,13 @@ _SIMULATOR = (
     Record(
         "Simulator",
         Simulator,
-        "history recurrence weights columns factors traits whitener stake ceiling onward default_action steps "
-        "steered_labels",
+        "history recurrence weights trend columns factors traits whitener stake ceiling onward default_action steps "
+        "closings counts_repeats steered_labels",
         habits="behaviour_policy",
     ),
+    Record("SimulatedTrend", Trend, "weights errors"),
     Record("SimulatedColumns", Columns, "numbers labels gaps unrelated exits"),
-    Record("SimulatedNumber", Number, "place usual slope level scale values rounded spelled"),
+    Record("SimulatedNumber", Number, "place usual slope level scale values rounded spelled lowest highest"),
     Record("SimulatedLabel", Label, "place codes"),
 )
 

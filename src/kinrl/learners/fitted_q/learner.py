@@ -8,9 +8,11 @@ import numpy as np
 from kinrl.arrays import Floats
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners import ranks
+from kinrl.learners.cloning import clone_of
 from kinrl.learners.fitted_q.doubly_robust import doubly_robust_scorer, doubly_robust_scores
 from kinrl.learners.fitted_q.iteration import STAGES, Bellman, Solved
 from kinrl.learners.fitted_q.random_effects import personalised
+from kinrl.learners.fitted_q.wear import wear_of
 from kinrl.learners.protocol import Candidate, Training
 from kinrl.learners.shape import LogShape
 from kinrl.logs.log import with_rewards
@@ -19,7 +21,7 @@ from kinrl.models.boosting import LEAST_TREE_ROWS
 from kinrl.models.returns import weighted_ahead
 from kinrl.policies.forests import Forest
 from kinrl.policies.partition import Partition
-from kinrl.policies.scoring import ScoringPolicy
+from kinrl.policies.scoring import ScoringPolicy, scaled
 from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.settings import Settings
 
@@ -34,7 +36,7 @@ class FittedQ:
             return settings.method == "fitted-q"
         if shape.numbers or shape.amounts or shape.context or shape.confounded or shape.crowded or shape.columns > 1:
             return True
-        if shape.scored or shape.settled or shape.follows_luck or shape.refuted or settings.capacity:
+        if shape.scored or shape.counted or shape.follows_luck or shape.refuted or settings.capacity:
             return True
         if not shape.blind and (shape.terse or not shape.looks_ahead):
             return True
@@ -51,7 +53,11 @@ class FittedQ:
             return
         shape, rows = training.shape, training.rows
         bellman, discount = Bellman(rows), training.settings.planning_discount * (shape.steps > 1)
-        if training.wants(BOTH, SMOOTH):
+        if shape.wearing and training.wants(MYOPIC):
+            yield _personal(training, bellman, _wary_of_wear(bellman), MYOPIC, ranks.MYOPIC)
+        # Each action's own regression sees too few repeats, and only a simulator could tell how that ends.
+        blind_to_wear = shape.wearing and not shape.simulator_judges and training.wanted is None
+        if training.wants(BOTH, SMOOTH) and not blind_to_wear:
             smooth, boosted = bellman.solved(discount)
             yield _personal(training, bellman, _blended(smooth, boosted, bellman), BOTH, ranks.FITTED_Q)
             if training.wanted == SMOOTH:
@@ -85,16 +91,27 @@ class FittedQ:
             and has_favourites(rows.behaviour_policy, rows.features)
         ):
             # A simulator's policy is already held near the log. Where the logger follows luck, both models err alike.
-            if shape.looks_ahead and not (shape.simulated or shape.follows_luck) and training.wanted is None:
+            if (
+                shape.looks_ahead
+                and not (shape.simulated or shape.follows_luck or blind_to_wear)
+                and training.wanted is None
+            ):
                 yield _anchored(smooth, boosted, bellman)
             # Its scores are shares, and say nothing of rewards.
-            yield _shared(training, rows.policy([rows.behaviour_policy], unit=0.0), CLONED, ranks.LOGGER)
+            yield _shared(training, rows.policy([clone_of(rows)], unit=0.0), CLONED, ranks.LOGGER)
 
 
 def _blended(smooth: Solved, boosted: Solved, bellman: Bellman) -> Solved:
     """With too few rows for an action to have trees, they would only halve the smooth model's effects."""
     enough = bellman.episodes.rows >= (20 if bellman.factors else 2) * LEAST_TREE_ROWS * bellman.count
     return smooth + boosted if enough and bellman.weights is None else smooth
+
+
+def _wary_of_wear(bellman: Bellman) -> Solved:
+    rows, solved = bellman.rows, _blended(*bellman.solved(0.0), bellman)
+    wear, count = wear_of(bellman.episodes, rows.history, solved.scores(rows.features)), len(solved.scorers)
+    # Q is the mean of its scorers.
+    return Solved((*(scaled(each, (count + 1) / count) for each in solved.scorers), scaled(wear, count + 1)), 0.0)
 
 
 def _delayed(training: Training, bellman: Bellman, discount: float) -> Candidate:

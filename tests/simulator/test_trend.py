@@ -1,0 +1,55 @@
+"""The linear part of a simulator's forecast, and what it costs to be where few rows were."""
+
+import numpy as np
+import pytest
+from numeric_worlds import World
+from players import player_of
+
+import kinrl
+from kinrl.simulator.columns import Number
+from kinrl.simulator.trend import Trend
+
+
+class Trolley(World):
+    """It is pushed, and should stand at zero. The logger is nearly the best regulator, so it is seldom far away."""
+
+    actions, steps, discount, explore, trials = 5, 50, 0.97, 0.1, 500
+
+    def start(self, count, rng):
+        self.state = rng.normal(size=(count, 2))
+
+    def observe(self, rng):
+        return self.state + rng.normal(0, 0.05, self.state.shape)
+
+    def step(self, actions, rng):
+        change = np.column_stack([self.state[:, 1], actions - 2])
+        self.state = self.state + 0.2 * change + rng.normal(0, 0.07, change.shape)
+        return -np.square(self.state).sum(axis=1) - 0.1 * (actions - 2) ** 2, False
+
+    def rule(self, seen):
+        return (2 - seen @ [2, 2.8]).round().clip(0, 4).astype(int)
+
+
+def test_a_simulator_does_not_drift_home_unless_it_is_steered_there():
+    world = Trolley()
+    fitted = kinrl.fit(world.log(10_000, 0), world.discount, observation="x*", method="simulator", folds=0)
+    logged = world.logger_value()
+    assert fitted.simulate("always=2").value.estimate < 3 * logged
+    assert world.value(player_of(world, fitted)) > 1.15 * logged
+
+
+def test_each_column_is_fitted_where_it_is_known_and_the_reward_not_at_all():
+    rng = np.random.default_rng(0)
+    parts, law = rng.normal(size=(3, 4000, 2)), rng.normal(size=(6, 4))
+    known = np.column_stack([np.ones((4000, 2)), rng.random(4000) < 0.5, np.ones(4000)])
+    departures = (1 + np.hstack(parts) @ law + [0, 0.5, 0.3, 0] * rng.normal(size=(4000, 4))) * known
+    trend = Trend.of(*parts, departures, known)
+    np.testing.assert_allclose(trend.expected(*parts), (1 + np.hstack(parts) @ law) * [0, 1, 1, 1], atol=0.1)
+    np.testing.assert_allclose(trend.errors, [1, 0.5, 0.3, 0.1], atol=0.02)
+
+
+def test_a_tail_costs_by_how_few_rows_it_has_unless_rewards_are_better_there():
+    values = np.arange(1000.0)
+    number = Number(0, 0.0, 0.0, 0.0, 1e-9, values[[0, -1]], False).with_tails(values, -values, 64)
+    rarity = number.rarity(np.array([3, 500, 936, 984, 996, 999.0])).clip(min=0)
+    assert rarity == pytest.approx([0, 0, 0, 1 / 4 - 1 / 8, 1 / 2 - 1 / 8, 1 - 1 / 8], abs=1e-6)
