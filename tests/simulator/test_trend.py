@@ -40,7 +40,7 @@ def test_a_simulator_does_not_drift_home_unless_it_is_steered_there():
 
 def test_each_column_is_fitted_where_it_is_known_and_the_reward_not_at_all():
     rng = np.random.default_rng(0)
-    parts, law = rng.normal(size=(3, 4000, 2)), rng.normal(size=(6, 4))
+    parts, law = rng.normal(size=(2, 4000, 3)), rng.normal(size=(6, 4))
     known = np.column_stack([np.ones((4000, 2)), rng.random(4000) < 0.5, np.ones(4000)])
     departures = (1 + np.hstack(parts) @ law + [0, 0.5, 0.3, 0] * rng.normal(size=(4000, 4))) * known
     trend = Trend.of(*parts, departures, known)

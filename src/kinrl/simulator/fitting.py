@@ -73,11 +73,11 @@ def fitted_simulator(
     present, tasks = np.unique(episodes.tasks, return_inverse=True)
     rows = _rows(episodes, columns) | {
         "standard": standard,
-        "linear": (linear / spreads).astype(np.float32),
+        "linear": linear / spreads,
         "moves": described(factors[episodes.moves], episodes.repeats if episodes.wearing else None),
     }
     rows["tasks"] = episodes.per_row(tasks).astype(np.int32)
-    trend = Trend.of(*(rows[name] for name in ("standard", "linear", "moves", "departures", "known")))
+    trend = Trend.of(*(rows[name] for name in ("standard", "moves", "departures", "known")))
     weights = _trained(
         _initial(rows, min(len(traits), 2 ** len(present).bit_length() * 2), columns, rng),
         rows,
@@ -251,8 +251,7 @@ def _trained(
         batch = {name: values[window] for name, values in rows.items()}
         batch |= {"counts": counts[members, window], "named": named.astype(np.float32), "state": states[firsts - 1]}
         batch = jitter.added_to(batch, rng) if rate else batch
-        expected = trend.expected(batch["standard"], batch["linear"], batch["moves"])
-        batch["departures"] = (batch["departures"] - expected) / trend.errors
+        batch["departures"] = (batch["departures"] - trend.expected(batch["standard"], batch["moves"])) / trend.errors
         state, loss, states[window] = _update(state, batch, prior, np.float32(rate), sizes)
         return state, float(loss)
 

@@ -2,6 +2,7 @@
 
 A network flattens out where rows are few, and its weights' decay draws every run back to the middle of the log,
 whatever is done. A policy then learns that it need not steer. A linear law holds there as well as anywhere.
+Earlier actions are left to the network, since their effects more often level off than add up.
 """
 
 from dataclasses import dataclass
@@ -18,13 +19,13 @@ _LEAST_ERROR = 0.1
 @dataclass(frozen=True, eq=False)
 class Trend:
     weights: Floats
-    """`[1 + inputs + linear memory + factors, numbers]`. The reward has none."""
+    """`[1 + inputs + factors, numbers]`. The reward has none."""
     errors: Floats
     """`[numbers]`: the spread of what is left, which is the network's unit."""
 
     @classmethod
-    def of(cls, standard: Floats, linear: Floats, moves: Floats, departures: Floats, known: Floats) -> "Trend":
-        design = np.column_stack([np.ones(len(moves)), standard, linear, moves])
+    def of(cls, standard: Floats, moves: Floats, departures: Floats, known: Floats) -> "Trend":
+        design = np.column_stack([np.ones(len(moves)), standard, moves])
         weights, errors = np.zeros((design.shape[1], known.shape[1])), np.ones(known.shape[1])
         # Columns that are never missing share one solution.
         patterns = [each.tobytes() for each in known.T]
@@ -37,5 +38,5 @@ class Trend:
             errors[own] = (targets - given @ weights[:, own]).std(axis=0).clip(min=_LEAST_ERROR)
         return cls(weights.astype(np.float32), errors.astype(np.float32))
 
-    def expected(self, standard: Floats, linear: Floats, moves: Floats) -> Floats:
-        return self.weights[0] + np.concatenate([standard, linear, moves], axis=-1) @ self.weights[1:]
+    def expected(self, standard: Floats, moves: Floats) -> Floats:
+        return self.weights[0] + np.concatenate([standard, moves], axis=-1) @ self.weights[1:]

@@ -72,8 +72,7 @@ class Simulator:
     def forecast(self, memory: Floats, moves: Floats) -> network.Forecast:
         """Of departures. `moves` are as `described`."""
         ahead = network.forecast(self.weights, network.hidden(self.weights, memory, moves), len(self.columns.numbers))
-        inputs, errors = len(self.recurrence.used), self.trend.errors
-        trend = self.trend.expected(memory[:, :inputs], memory[:, inputs + len(self.recurrence.loop) :], moves)
+        trend, errors = self.trend.expected(memory[:, : len(self.recurrence.used)], moves), self.trend.errors
         return ahead._replace(centres=trend[:, None] + errors * ahead.centres, spreads=errors * ahead.spreads)
 
     def expected_rewards(self, episodes: Episodes) -> Floats:
