@@ -85,7 +85,8 @@ def test_a_simulator_follows_each_offer_s_own_count(monkeypatch, tmp_path):
     kinrl.fit(world.log(8000, 0), world.discount, observation="x*", method="simulator", folds=0).save(tmp_path / "fit")
     fitted, logged = kinrl.load(tmp_path / "fit"), world.logger_value()
     assert world.value(player_of(world, fitted)) > logged
-    assert fitted.simulate(f"always={best}").value.estimate < 0.6 * logged
+    true = world.value(lambda step, seen, last: np.full(len(seen), best))
+    assert fitted.simulate(f"always={best}").value.estimate == pytest.approx(true, rel=0.6)
 
 
 def test_earlier_rows_are_counted_within_each_episode():

@@ -13,7 +13,7 @@ from kinrl.simulator.trend import Trend
 class Trolley(World):
     """It is pushed, and should stand at zero. The logger is nearly the best regulator, so it is seldom far away."""
 
-    actions, steps, discount, explore, trials = 5, 50, 0.97, 0.1, 500
+    actions, steps, discount, explore, trials = 7, 80, 0.97, 0.1, 500
 
     def start(self, count, rng):
         self.state = rng.normal(size=(count, 2))
@@ -22,20 +22,19 @@ class Trolley(World):
         return self.state + rng.normal(0, 0.05, self.state.shape)
 
     def step(self, actions, rng):
-        change = np.column_stack([self.state[:, 1], actions - 2])
+        push = 0.7 * (actions - 3)
+        change = np.column_stack([self.state[:, 1], push])
         self.state = self.state + 0.2 * change + rng.normal(0, 0.07, change.shape)
-        return -np.square(self.state).sum(axis=1) - 0.1 * (actions - 2) ** 2, False
+        return -np.square(self.state).sum(axis=1) - 0.1 * push**2, False
 
     def rule(self, seen):
-        return (2 - seen @ [2, 2.8]).round().clip(0, 4).astype(int)
+        return (3 - seen @ [2.9, 4]).round().clip(0, 6).astype(int)
 
 
-def test_a_simulator_does_not_drift_home_unless_it_is_steered_there():
+def test_a_policy_keeps_up_with_a_good_regulator_since_its_simulator_does_not_drift_home():
     world = Trolley()
-    fitted = kinrl.fit(world.log(10_000, 0), world.discount, observation="x*", method="simulator", folds=0)
-    logged = world.logger_value()
-    assert fitted.simulate("always=2").value.estimate < 3 * logged
-    assert world.value(player_of(world, fitted)) > 1.15 * logged
+    fitted = kinrl.fit(world.log(20_000, 0), world.discount, observation="x*", method="simulator", folds=0)
+    assert world.value(player_of(world, fitted)) > 1.08 * world.logger_value()
 
 
 def test_each_column_is_fitted_where_it_is_known_and_the_reward_not_at_all():

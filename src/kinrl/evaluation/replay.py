@@ -125,7 +125,11 @@ class PartReplay:
             part.owner.simulator, part.log.codebook, policies, Starts.of(logged, runs, rng), len(discounts), rng
         )
         episodes = found.episodes
-        novelty = np.average(-np.expm1(-found.novelty), weights=discounts[episodes.steps])
+        # A prize may be won in a few unfamiliar steps, after many familiar ones.
+        prizes = (found.expected - logged.rewards.mean()).clip(min=1e-300)
+        novelty = max(
+            np.average(-np.expm1(-found.novelty), weights=discounts[episodes.steps] * each) for each in (1, prizes)
+        )
         outside = outside_ranges(part.owner.simulator.columns, logged, episodes)
         if support := part.owner.simulator.support:
             # As in a table, all that follows a move without support rests on a guess.

@@ -121,7 +121,9 @@ class Columns:
                 numbers.append(Number.of(place, last[rows, place], after, values[:, place], amounts.get(place)))
                 gaps += [place] * bool(np.isnan(after).any())
         rare = _TAILS * episodes.rows / max(len(numbers) - 1, 1)
-        numbers[1:] = [each.with_tails(values[:, each.place], episodes.rewards, rare) for each in numbers[1:]]
+        # An ending forgoes about as much as an episode earns.
+        worth = episodes.rewards - episodes.endings * episodes.rewards.sum() / len(episodes)
+        numbers[1:] = [each.with_tails(values[:, each.place], worth, rare) for each in numbers[1:]]
         unrelated = np.array([each for each in changing if each not in modelled], int)
         return cls(tuple(numbers), tuple(labels), tuple(gaps), unrelated, _exits(episodes, last, numbers[1:]))
 

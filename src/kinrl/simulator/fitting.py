@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from scipy.linalg import expm
 
-from kinrl.arrays import Floats, Ints, spans, sums_by
+from kinrl.arrays import Floats, Ints, means_by, sums_by
 from kinrl.features.history import History
 from kinrl.logs.episodes import DECAY, Episodes
 from kinrl.policies.forests import Forest
@@ -38,7 +38,6 @@ _AVERAGED = 100
 _UNNAMED = 0.15
 """The share of windows whose task is withheld, so that the memory learns to work out a new task."""
 _LINEAR, _ORDER, _SPAN = 40, 8, 24
-_ROWS_AT_ONCE = 4096
 
 
 class _Training(NamedTuple):
@@ -104,16 +103,16 @@ def fitted_simulator(
     )
     standard[:, -VECTOR:] = episodes.per_row(traits[episodes.tasks, -VECTOR:])
     memories = np.hstack([standard, recurrence.states(episodes.offsets, standard)])
-    last = network.hidden(weights, memories, rows["moves"])
-    expected = network.means_of(weights, last)[..., 0].mean(axis=0)
-    if episodes.ended.any():
-        weights["ending offsets"] = _ending_offsets(weights, last, episodes, len(columns.numbers))
-    belief = _whitener(memories), float(expected.std()), _ceiling(expected, rows["means"][:, 0])
     onward = float(rows["means"][:, 1].min()), float(rows["means"][:, 1].max())
-    ending = onward, episodes.default_action, int(episodes.lengths.max())
-    parts = history, recurrence, weights, trend, columns, factors, traits, behaviour_policy
     closings = np.zeros(1) if episodes.closing is None else episodes.closing
-    return Simulator(*parts, *belief, *ending, closings, episodes.wearing)
+    parts = history, recurrence, weights, trend, columns, factors, traits, behaviour_policy, _whitener(memories)
+    ending = onward, episodes.default_action, int(episodes.lengths.max()), closings
+    simulator = Simulator(*parts, 1.0, np.inf, *ending, episodes.wearing)
+    if episodes.ended.any():
+        offsets = _ending_offsets(simulator.outlook(episodes, memories)[0], episodes)
+        simulator = replace(simulator, weights=weights | {"ending offsets": offsets})
+    expected = simulator.outlook(episodes, memories)[1].mean(axis=0)
+    return replace(simulator, stake=float(expected.std()), ceiling=_ceiling(expected, rows["means"][:, 0]))
 
 
 def _rule_out_unlogged(weights: Weights, rows: dict[str, np.ndarray]) -> None:
@@ -125,14 +124,13 @@ def _rule_out_unlogged(weights: Weights, rows: dict[str, np.ndarray]) -> None:
         weights["opened bias"][..., rows["open"].all(axis=0)] = 1e3
 
 
-def _ending_offsets(weights: Weights, last: Floats, episodes: Episodes, numbers: int) -> Floats:
+def _ending_offsets(chances: Floats, episodes: Episodes) -> Floats:
     """`[members, moves]`: what to add to the log odds of an ending, so that each move has as many as were logged.
 
     Endings are too rare to hold their own against the weights' decay, which evens out the moves' hazards. The offsets
     are shrunk by the share of them that noise could explain, after James and Stein (1961).
     """
-    parts = [network.ending_chances(weights, last[:, rows], numbers) for rows in spans(episodes.rows, _ROWS_AT_ONCE)]
-    chances, count = np.hstack(parts), episodes.action_count + 1
+    count = episodes.action_count + 1
     excess, variance = (
         np.array([sums_by(episodes.moves, own, count) for own in each])
         for each in (episodes.endings - chances, chances * (1 - chances))
@@ -207,7 +205,7 @@ def _initial(rows: dict[str, np.ndarray], tasks: int, columns: Columns, rng: np.
         "first": (memory, _WIDTH, 1),
         "second": (_WIDTH, _WIDTH, 1),
         "out": (_WIDTH, outputs, 0.1),
-        "means": (_WIDTH, 2, 0.1),
+        "means": (_WIDTH, 3, 0.1),
     }
     if "open" in rows:
         layers |= {"open": (memory, _UNITS, 1), "opened": (_UNITS, rows["open"].shape[1], 0.1)}
@@ -224,6 +222,7 @@ def _initial(rows: dict[str, np.ndarray], tasks: int, columns: Columns, rng: np.
         weights[f"{name} bias"] = np.zeros((MEMBERS, 1, after))
     usual = np.log(rows["outcomes"].mean(axis=0) + 0.1 / len(rows["outcomes"]))
     weights["out bias"].reshape(MEMBERS, COMPONENTS, -1)[..., -len(usual) :] = usual
+    weights["means bias"][..., ::2] = means_by(rows["outcomes"][:, 1].astype(int), rows["means"][:, 0])
     return {name: values.astype(np.float32) for name, values in weights.items()}
 
 
@@ -297,7 +296,8 @@ def _loss(weights: Weights, batch: dict[str, Any], prior: Any, sizes: tuple[int,
     likelihoods = (logs * own["outcomes"][:, :, None]).sum(-1) - (errors * own["known"][:, :, None]).sum(-1)
     losses = -jax.nn.logsumexp(jax.nn.log_softmax(ahead.shares) + likelihoods, -1)
     # The reward's mean is what a policy is judged by, so it counts for more than any one column.
-    losses += _REWARD_WEIGHT * jnp.square(ahead.means - own["means"]).sum(-1)
+    means = jnp.stack([network.mean_rewards(ahead, own["outcomes"][..., 1]), ahead.means[..., 1]], axis=-1)
+    losses += _REWARD_WEIGHT * jnp.square(means - own["means"]).sum(-1)
     if "open" in own:
         losses += optax.sigmoid_binary_cross_entropy(network.open_logits(weights, own["memory"], jnp), own["open"]).sum(
             -1

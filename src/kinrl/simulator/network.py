@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 MEMBERS, COMPONENTS = 2, 3
 _LEAST_SPREAD = 0.05
@@ -16,7 +16,8 @@ class Forecast(NamedTuple):
     """Each begins `[members, rows]`."""
 
     means: Any
-    """`[2]`: of the reward, and of the log of what the time to the next row adds to the discount."""
+    """`[3]`: of the reward if the episode goes on, of the log of what the time to the next row adds to the discount,
+    and of the reward if it ends. Were the rewards one, a run could collect a final prize again and again."""
     shares: Any
     """`[components]`: logits."""
     centres: Any
@@ -34,21 +35,22 @@ def hidden(weights: Weights, memory: Any, moves: Any, arrays: Any = np) -> Any:
     return first + _swish(first @ weights["second"] + weights["second bias"], arrays)
 
 
-def means_of(weights: Weights, last: Any) -> Any:
-    return last @ weights["means"] + weights["means bias"]
-
-
 def forecast(weights: Weights, last: Any, numbers: int, arrays: Any = np) -> Forecast:
     out = last @ weights["out"] + weights["out bias"]
     out = out.reshape(*out.shape[:-1], COMPONENTS, -1)
     shares, centres, spreads, logits = arrays.split(out, [1, 1 + numbers, 1 + 2 * numbers], axis=-1)
     spreads = _LEAST_SPREAD + arrays.exp(arrays.minimum(spreads, 3))
-    return Forecast(means_of(weights, last), shares[..., 0], centres, spreads, logits)
+    return Forecast(last @ weights["means"] + weights["means bias"], shares[..., 0], centres, spreads, logits)
 
 
-def ending_chances(weights: Weights, last: Any, numbers: int) -> Any:
-    ahead = forecast(weights, last, numbers)
-    return (softmax(ahead.shares, axis=-1) * expit(ahead.logits[..., 1] - ahead.logits[..., 0])).sum(axis=-1)
+def ending_chances(ahead: Forecast) -> Any:
+    shares = np.exp(ahead.shares - ahead.shares.max(axis=-1, keepdims=True))
+    return (shares * expit(ahead.logits[..., 1] - ahead.logits[..., 0])).sum(axis=-1) / shares.sum(axis=-1)
+
+
+def mean_rewards(ahead: Forecast, ending: Any) -> Any:
+    """Given the chances of an ending."""
+    return ahead.means[..., 0] + ending * (ahead.means[..., 2] - ahead.means[..., 0])
 
 
 def open_logits(weights: Weights, memory: Any, arrays: Any = np) -> Any:

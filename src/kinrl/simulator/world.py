@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from kinrl.arrays import Bools, Floats, Ints, normalized
+from kinrl.arrays import Bools, Floats, Ints, normalized, spans
 from kinrl.features.history import NO_ACTION, History, inputs_of
 from kinrl.logs.episodes import DECAY, Episodes
 from kinrl.policies.forests import Forest
@@ -21,6 +21,7 @@ VECTOR = 4
 _DOUBT, _STRAYING, _NOVELTY = 0.4, 3.0, 0.4
 """What each costs a cautious policy, in standard deviations of the expected reward. Its noise must not count, or a
 policy would never leave the logger's ways where rewards are noisy."""
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +70,13 @@ class Simulator:
     def supported_by(self, episodes: Episodes) -> "Simulator":
         return replace(self, support=Support.of(episodes, [*self.steered_labels]) if self.steered_labels else None)
 
-    def forecast(self, memory: Floats, moves: Floats) -> network.Forecast:
-        """Of departures. `moves` are as `described`."""
-        ahead = network.forecast(self.weights, network.hidden(self.weights, memory, moves), len(self.columns.numbers))
-        trend, errors = self.trend.expected(memory[:, : len(self.recurrence.used)], moves), self.trend.errors
+    def forecast(self, memory: Floats, moves: Ints, repeats: Ints) -> network.Forecast:
+        """Of departures, after moves that have been made so many times before."""
+        told, weights = described(self.factors[moves], repeats if self.counts_repeats else None), self.weights
+        ahead = network.forecast(weights, network.hidden(weights, memory, told), len(self.columns.numbers))
+        if "ending offsets" in weights:
+            ahead.logits[..., 1] += weights["ending offsets"][:, moves, None]
+        trend, errors = self.trend.expected(memory[:, : len(self.recurrence.used)], told), self.trend.errors
         return ahead._replace(centres=trend[:, None] + errors * ahead.centres, spreads=errors * ahead.spreads)
 
     def expected_rewards(self, episodes: Episodes) -> Floats:
@@ -80,10 +84,16 @@ class Simulator:
         traits = self.traits[episodes.per_row(np.minimum(episodes.tasks, len(self.traits) - 1))]
         standard = self.recurrence.inputs.standard(self.history.values(episodes.offsets, inputs_of(episodes, traits)))
         memories = np.hstack([standard, self.recurrence.states(episodes.offsets, standard)])
-        moves = described(self.factors[episodes.moves], episodes.repeats if self.counts_repeats else None)
-        means = network.means_of(self.weights, network.hidden(self.weights, memories, moves))
-        reward = self.columns.numbers[0]
-        return (reward.level + reward.scale * means[..., 0].mean(axis=0, dtype=float)) * episodes.record.get(DECAY, 1)
+        reward, means = self.columns.numbers[0], self.outlook(episodes, memories)[1]
+        return (reward.level + reward.scale * means.mean(axis=0, dtype=float)) * episodes.record.get(DECAY, 1)
+
+    def outlook(self, episodes: Episodes, memories: Floats) -> Floats:
+        """`[2, members, rows]`: the chance of an ending, and the mean reward in the network's units."""
+        found = []
+        for rows in spans(episodes.rows, _ROWS_AT_ONCE):
+            ahead = self.forecast(memories[rows], episodes.moves[rows], episodes.repeats[rows])
+            found.append([ending := network.ending_chances(ahead), network.mean_rewards(ahead, ending)])
+        return np.concatenate(found, axis=-1)
 
     def shifted(self, level: float) -> "Simulator":
         """With this added to every reward, and without its support."""
@@ -143,19 +153,17 @@ class Runs:
         """With `restart`, those runs and any that end begin again. Logged rows come from the `pool`, or the starts."""
         simulator, rng, columns, count = self.simulator, self.rng, self.simulator.columns, len(actions)
         moves, pool = np.where(self.available, actions, simulator.action_count), pool or self.starts
-        repeats = self._counts[np.arange(count), moves] if simulator.counts_repeats else None
-        self._counts[np.arange(count), moves] += 1
-        ahead = simulator.forecast(self.memory, described(simulator.factors[moves], repeats))
-        own = self.members, np.arange(count)
+        own, may_end = (self.members, np.arange(count)), columns.may_end(self._last)
+        ahead = simulator.forecast(self.memory, moves, self._counts[own[1], moves])
+        self._counts[own[1], moves] += 1
         chosen = (*own, (ahead.shares[own] + rng.gumbel(size=ahead.shares.shape[1:])).argmax(axis=1))
         centres, logits = ahead.centres[chosen], ahead.logits[chosen]
-        if "ending offsets" in simulator.weights:
-            logits[:, 1] += simulator.weights["ending offsets"][self.members, moves]
         departures = centres + ahead.spreads[chosen] * rng.standard_normal(centres.shape, np.float32)
         noisy = np.split(logits + rng.gumbel(size=logits.shape), np.cumsum(columns.sizes)[:-1], axis=1)
         ended, *outcomes = (each.argmax(axis=1) for each in noisy)
-        reward, (means, onward) = columns.numbers[0], ahead.means[own].T.astype(float)
-        logged, over = rng.integers(len(pool.tasks), size=count), (ended == 1) & columns.may_end(self._last)
+        by_member = network.mean_rewards(ahead, network.ending_chances(ahead) * may_end)
+        reward, means, onward = columns.numbers[0], by_member[own].astype(float), ahead.means[own][:, 1].astype(float)
+        logged, over = rng.integers(len(pool.tasks), size=count), (ended == 1) & may_end
         readings = columns.readings(self._last, departures, outcomes, pool.readings[logged])
         strayed = columns.strayed(self._last, centres) * ~over
         excess, stake = (means - simulator.ceiling).clip(min=0), simulator.stake + 1e-12
@@ -172,7 +180,7 @@ class Runs:
             np.square(simulator.whitener[0] + self.memory @ simulator.whitener[1:]).sum(axis=1).clip(min=1)
         )
         cautious = expected - reward.scale * simulator.stake * (
-            _DOUBT * _doubt(ahead, simulator.trend.errors) + _STRAYING * strayed + _NOVELTY * novelty
+            _DOUBT * _doubt(ahead, by_member, simulator.trend.errors) + _STRAYING * strayed + _NOVELTY * novelty
         )
         outcome = Outcome(expected, drawn, over, np.exp(onward.clip(*simulator.onward)), cautious, novelty)
 
@@ -214,9 +222,9 @@ class Runs:
             self.available, self.allowed = opened[:, 0], opened[:, 1:]
 
 
-def _doubt(ahead: network.Forecast, errors: Floats) -> Floats:
+def _doubt(ahead: network.Forecast, rewards: Floats, errors: Floats) -> Floats:
     """The spread of the members' predictions, against that of the rewards and of the trend's errors."""
     shares = np.exp(ahead.shares - ahead.shares.max(axis=2, keepdims=True))
     centres = np.einsum("mrk,mrkn->mrn", shares / shares.sum(axis=2, keepdims=True), ahead.centres[..., 1:])
     centres /= errors[1:]
-    return np.sqrt(ahead.means[..., 0].var(axis=0) + centres.var(axis=0).sum(axis=1) / max(centres.shape[2], 1))
+    return np.sqrt(rewards.var(axis=0) + centres.var(axis=0).sum(axis=1) / max(centres.shape[2], 1))

@@ -1,0 +1,62 @@
+"""A prize that is paid as an episode ends."""
+
+import numpy as np
+import polars as pl
+from numeric_worlds import World
+from players import player_of
+
+import kinrl
+from kinrl.learners import shape
+from kinrl.simulator.columns import Columns
+
+
+class Crossing(World):
+    """A boat must cross a river to a quay. The logger often lands below it, and never above."""
+
+    actions, tasks, steps, discount, explore, trials = 5, 5, 40, 0.99, 0.4, 500
+
+    def start(self, count, rng):
+        self.across, self.height, self.heading = np.zeros(count), rng.uniform(6, 14, count), np.zeros(count)
+
+    def observe(self, rng):
+        return np.column_stack([self.across, self.height, self.heading])
+
+    def step(self, actions, rng):
+        self.heading = self.heading + 0.4 * (0.6 * (actions - 2) - self.heading)
+        self.across = self.across + np.cos(self.heading)
+        current = (0.4 + 0.03 * self.task) * (self.across / 5 - (self.across / 10) ** 2)
+        self.height = self.height + np.sin(self.heading) - rng.normal(current, 0.1)
+        landed, off = self.across >= 20, abs(self.height - 11)
+        return landed * np.where(off < 2, 10 - 5 * off, -10), landed
+
+    def rule(self, seen):
+        return 2 + (seen[:, 1] < 9)
+
+
+def test_no_policy_is_chosen_for_a_prize_that_only_a_simulator_pays(monkeypatch):
+    monkeypatch.setattr(shape, "LEAST_SIMULATED_ROWS", 3000)
+    world = Crossing()
+    fitted = kinrl.fit(world.log(20_000, 1), world.discount, observation="x*", seed=1)
+    assert world.value(player_of(world, fitted)) > world.logger_value()
+    assert fitted.value.policy.low < world.value(player_of(world, fitted))
+
+
+def test_a_tail_where_episodes_end_early_is_no_better_for_its_rewards():
+    rng = np.random.default_rng(0)
+    episodes = np.repeat(np.arange(300), 20)
+    heat = rng.uniform(size=len(episodes))
+    last = np.arange(len(episodes)) % 20 == 19
+    heat[last] += episodes[last] % 2
+    columns = {
+        "episode": episodes,
+        "observation": heat,
+        "action": rng.integers(2, size=len(heat)),
+        "reward": rng.normal(1 + heat),
+    }
+
+    def highest(done):
+        log = kinrl.read_log(pl.DataFrame(columns | {"done": done}), propensity=0.5)
+        return Columns.of(log.episodes, [0], {}).numbers[1].highest
+
+    assert not len(highest(np.zeros(len(heat), bool)))
+    assert highest(heat > 1)[0] == heat.max()
