@@ -67,6 +67,7 @@ def test_a_policy_moves_on_from_what_it_has_shown(seed):
     logged, earned = world.logger_value(), world.value(player_of(world, fitted))
     assert earned - logged > 0.6 * (world.best_value() - logged)
     assert fitted.value.policy.low < earned
+    assert "constant" not in fitted._result.evaluation.rivals
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -58,8 +58,9 @@ class LabelWorld:
     def _depleted(self, cells: Ints, discounts: Floats) -> float:
         if self.depletion is None:
             return 0.0
-        again = np.array([(cells[:step] == own).any(axis=0) for step, own in enumerate(cells)])
-        lost = (self.depletion[again * 1, cells] * (cells >= 0)).mean(axis=1) @ discounts[: len(cells)]
+        again, runs = np.ones(cells.shape, int), cells.shape[1]
+        again.flat[np.unique(cells * runs + np.arange(runs), return_index=True)[1]] = 0
+        lost = (self.depletion[again, cells] * (cells >= 0)).mean(axis=1) @ discounts[: len(cells)]
         return max(float(self.unit * lost), 0)
 
 

@@ -52,7 +52,7 @@ def _logistic(features: Floats, places: Ints, actions: Ints, count: int) -> Smoo
         model.fit(basis.standard(features), actions)
     known = np.vstack([model.intercept_, model.coef_.T])
     weights = np.zeros((len(basis), count))
-    weights[0] = -1e4
+    weights[0] = -10  # The best of the others, whose logits sum to 0, is never below 0.
     weights[:, model.classes_] = known if len(model.classes_) > 2 else known * [-0.5, 0.5]
     scores = np.sort(basis.design(features) @ weights, axis=1)
     return Smooth(basis, (weights / (scores[:, -1] - scores[:, -2]).mean()).astype(np.float32))

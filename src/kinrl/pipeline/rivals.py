@@ -23,8 +23,11 @@ _SHARES = np.linspace(0.1, 1, 10).round(1)
 def best_constant(
     validation: ValidationFold, policies: TaskPolicies, settings: Settings, shape: LogShape
 ) -> ByTask | None:
-    """Chosen on the fold's training rows. None where the learner was not asked to consider such rules."""
+    """Chosen on the fold's training rows. None where the learner was not asked to consider such rules, or where
+    no model could tell how one action wears out."""
     log, choice = validation.estimand.log, policies.pool
+    if shape.wearing and not shape.simulator_judges:
+        return None
     if choice.planning and (chances := choice.planning.constant) is not None:
         chosen = always(int(chances.argmax()), log) if chances.max() == 1 else None
         return chosen or constant(DeterministicController.constant(chances, len(log.codebook.columns)))

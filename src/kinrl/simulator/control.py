@@ -115,7 +115,7 @@ def _initial(inputs: int, actions: int, rng: np.random.Generator) -> Weights:
 
 
 def _own_counts(simulator: Simulator, inputs: int) -> Weights:
-    """Where actions wear out, one weight says for all of them how much an action's own count tells against it."""
+    """Where actions wear out, they share one weight on their own counts, which each alone would be slow to learn."""
     if not simulator.counts_repeats:
         return {}
     places = np.zeros((inputs, simulator.action_count), np.float32)

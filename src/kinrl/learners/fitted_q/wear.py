@@ -3,7 +3,7 @@
 
 import numpy as np
 
-from kinrl.arrays import Floats, one_hot, sums_by
+from kinrl.arrays import Floats, sums_by
 from kinrl.features.history import History
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.forests import Forest
@@ -22,12 +22,16 @@ def wear_of(episodes: Episodes, history: History, scores: Floats) -> Forest:
     good = own >= np.quantile(scores[free], _GOOD, axis=1, method="lower")
     bands, residuals = _EDGES.searchsorted(episodes.repeats[free[good]]), (episodes.rewards[free] - own)[good]
     totals, counts = (sums_by(bands, each, len(_EDGES) + 1) for each in (residuals, np.ones(len(bands))))
-    falls = np.diff(np.minimum.accumulate(totals / (counts + _PRIOR_ROWS)))
-
-    def stump(place: int, edge: float, fall: float) -> Forest:
-        values = np.outer([0, fall], one_hot(np.array([history.features[place].code]), scores.shape[1]))
-        return Forest(np.array([0]), np.array([place]), np.array([edge]), np.array([[-1, -2]]), values)
-
-    places = [place for place, each in enumerate(history.features) if each.summary == "total"]
-    stumps = [stump(place, *step) for place in places for step in zip(_EDGES, falls, strict=True) if step[1]]
-    return Forest.joined([Forest.constant(np.zeros(scores.shape[1])), *stumps])
+    curve = np.minimum.accumulate(totals / (counts + _PRIOR_ROWS))
+    falls, actions = np.flatnonzero(np.diff(curve)), np.arange(scores.shape[1])
+    if not len(falls):
+        return Forest.constant(np.zeros(len(actions)))
+    levels, splits = curve[np.append(0, falls + 1)] - curve[0], np.arange(len(falls))
+    children = np.column_stack([~splits, np.append(splits[1:], ~len(splits))])
+    places = {each.code: place for place, each in enumerate(history.features) if each.summary == "total"}
+    trees = (
+        Forest(np.array([0]), np.full(len(falls), place), _EDGES[falls], children, np.outer(levels, actions == action))
+        for action, place in places.items()
+    )
+    # An action too rare to be counted must not look fresh for ever.
+    return Forest.joined([Forest.constant(levels[-1] * np.isin(actions, [*places], invert=True)), *trees])
