@@ -8,6 +8,7 @@ from players import player_of
 import kinrl
 from kinrl.learners import shape
 from kinrl.simulator.columns import Columns
+from kinrl.simulator.world import Runs, Starts
 
 
 class Crossing(World):
@@ -60,3 +61,16 @@ def test_a_tail_where_episodes_end_early_is_no_better_for_its_rewards():
 
     assert not len(highest(np.zeros(len(heat), bool)))
     assert highest(heat > 1)[0] == heat.max()
+
+
+class Hurry(Crossing):
+    def step(self, actions, rng):
+        return -np.ones(len(actions)), super().step(actions, rng)[1]
+
+
+def test_guesses_cost_something_though_every_step_earns_the_same():
+    log = kinrl.read_log(Hurry().log(3000, 0), observation="x*")
+    simulator = kinrl.fit(log, 0.99, method="simulator", folds=0)._result.simulator
+    runs = Runs(simulator, Starts.of(log.episodes, 50, rng := np.random.default_rng(0)), rng)
+    outcomes = [runs.step(np.full(50, 4)) for _ in range(10)]
+    assert (outcomes[-1].rewards == -1).all() and outcomes[-1].cautious.mean() < -1.1

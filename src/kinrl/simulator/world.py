@@ -179,7 +179,9 @@ class Runs:
         novelty = np.log(
             np.square(simulator.whitener[0] + self.memory @ simulator.whitener[1:]).sum(axis=1).clip(min=1)
         )
-        cautious = expected - reward.scale * simulator.stake * (
+        # Where every step earns the same, all that is at stake is how many steps there are.
+        unit = abs(reward.level) if len(reward.values) == 1 else reward.scale * simulator.stake
+        cautious = expected - unit * (
             _DOUBT * _doubt(ahead, by_member, simulator.trend.errors) + _STRAYING * strayed + _NOVELTY * novelty
         )
         outcome = Outcome(expected, drawn, over, np.exp(onward.clip(*simulator.onward)), cautious, novelty)
