@@ -73,4 +73,4 @@ def test_guesses_cost_something_though_every_step_earns_the_same():
     simulator = kinrl.fit(log, 0.99, method="simulator", folds=0)._result.simulator
     runs = Runs(simulator, Starts.of(log.episodes, 50, rng := np.random.default_rng(0)), rng)
     outcomes = [runs.step(np.full(50, 4)) for _ in range(10)]
-    assert (outcomes[-1].rewards == -1).all() and outcomes[-1].cautious.mean() < -1.1
+    assert (outcomes[-1].rewards == -1).all() and outcomes[-1].cautious.mean() < -1.03

@@ -21,6 +21,8 @@ VECTOR = 4
 _DOUBT, _STRAYING, _NOVELTY = 0.4, 3.0, 0.4
 """What each costs a cautious policy, in standard deviations of the expected reward. Its noise must not count, or a
 policy would never leave the logger's ways where rewards are noisy."""
+_STEADY = 0.3
+"""The share of a constant reward that stands in for that spread."""
 _ROWS_AT_ONCE = 4096
 
 
@@ -180,7 +182,7 @@ class Runs:
             np.square(simulator.whitener[0] + self.memory @ simulator.whitener[1:]).sum(axis=1).clip(min=1)
         )
         # Where every step earns the same, all that is at stake is how many steps there are.
-        unit = abs(reward.level) if len(reward.values) == 1 else reward.scale * simulator.stake
+        unit = _STEADY * abs(reward.level) if len(reward.values) == 1 else reward.scale * simulator.stake
         cautious = expected - unit * (
             _DOUBT * _doubt(ahead, by_member, simulator.trend.errors) + _STRAYING * strayed + _NOVELTY * novelty
         )
