@@ -2,7 +2,7 @@
 
 A network flattens out where rows are few, and its weights' decay draws every run back to the middle of the log,
 whatever is done. A policy then learns that it need not steer. A linear law holds there as well as anywhere.
-Earlier actions are left to the network, since their effects more often level off than add up.
+The linear memory of earlier actions is left to the network, since their effects more often level off than add up.
 """
 
 from dataclasses import dataclass
