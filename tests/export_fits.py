@@ -12,6 +12,7 @@ from kinrl.features.catalogue import history_of, spelled_numbers, with_recall
 from kinrl.features.history import MISSING, NUMBER, History, HistoryFeature, inputs_of
 from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.roles import Roles
+from kinrl.logs.timing import Timing
 from kinrl.pipeline.results import Facts, Result
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
@@ -108,7 +109,7 @@ class Maker:
 
     def history(self, traits=0, *, memory=True):
         others = [HistoryFeature(f"trait {place}", place) for place in range(traits)]
-        timed = replace(self.episodes, timed=True, closing=np.linspace(0, 1, self.steps))
+        timed = replace(self.episodes, timing=Timing(np.linspace(0, 1, self.steps), drifting=True))
         found = history_of(timed, self.codebook, others, memory=memory)
         numeric = [place for place, each in enumerate(self.codebook.columns) if each in (STEPS, VISITS)]
         lacking = [

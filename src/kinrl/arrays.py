@@ -76,3 +76,10 @@ def gram(left: Floats, right: Floats | None = None) -> Floats:
     for first in range(0, len(left), _GRAM_ROWS):
         total += left[first : first + _GRAM_ROWS].T @ right[first : first + _GRAM_ROWS]
     return total
+
+
+def occurrences_before(keys: Ints) -> Ints:
+    """How many earlier entries equal each."""
+    order, times = np.argsort(keys, kind="stable"), np.empty(len(keys), int)
+    times[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+    return times

@@ -33,7 +33,7 @@ class Interval:
         count = len(samples)
         if count < 2:
             return cls(float(samples.mean()))
-        return cls.around(samples.mean(), samples.std(ddof=1) / sqrt(count), count - 1)
+        return cls.around(float(samples.mean()), float(samples.std(ddof=1)) / sqrt(count), count - 1)
 
     @property
     def margin(self) -> float:

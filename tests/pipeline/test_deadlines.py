@@ -112,20 +112,21 @@ def test_a_policy_times_its_effort_by_the_deadline(tasks, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_chance_of_closing_is_each_steps_hazard(seed):
-    assert with_deadline(episodes_of(Exam(), seed)).closing.tolist() == [0] * 19 + [1]
+    assert with_deadline(episodes_of(Exam(), seed)).timing.closing.tolist() == [0] * 19 + [1]
     planned = with_deadline(episodes_of(Backlog(ENDS["by a plan of each episode's own"]), seed, 30_000))
-    assert planned.closing[24:] == pytest.approx(1 / np.arange(6, 0, -1), abs=0.08) and not planned.closing[:17].any()
+    assert planned.timing.closing[24:] == pytest.approx(1 / np.arange(6, 0, -1), abs=0.08)
+    assert not planned.timing.closing[:17].any()
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_goal_is_no_deadline(seed):
     episodes = episodes_of(Walk(), seed)
     found = with_deadline(episodes)
-    assert found.closing is None and (found.ended == episodes.ended).all()
+    assert found.timing.closing is None and (found.ended == episodes.ended).all()
 
 
 @pytest.mark.parametrize("noise", ["normal", "lognormal", "standard_cauchy"])
 def test_rewards_that_are_alike_at_every_step_have_no_settlement(noise):
     episodes, rng = episodes_of(Exam(), 0), np.random.default_rng(0)
     found = [with_deadline(replace(episodes, rewards=getattr(rng, noise)(size=episodes.rows))) for _ in range(100)]
-    assert sum(each.closing is not None for each in found) <= 2
+    assert sum(each.timing.settles for each in found) <= 2

@@ -44,7 +44,7 @@ def simulation(world: World, policy: Any, task: int | None, episodes: int, steps
     discounts, sign = world.discount ** np.arange(steps), -1 if result.roles.minimize else 1
     going = np.append(1, 1 - world.simulator.closing(np.arange(steps - 1))).cumprod()
     value, logger = (
-        Interval.around(sign * each.mean(), each.std() / episodes**0.5, max(episodes - 1, 1))
+        Interval.around(sign * float(each.mean()), float(each.std()) / episodes**0.5, max(episodes - 1, 1))
         for each in (own.returns(discounts * going), usual.returns(discounts * going))
     )
     prices = prices_of(log, result.settings)

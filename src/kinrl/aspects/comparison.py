@@ -80,7 +80,7 @@ def compare(scene: Scene, episodes: int, seed: int, *, trials: int = 100) -> lis
             running[method].append(_swept(classifier, tried))
         quantiser, looks = Quantiser.fit(sweeps.views, _CODES, rng), answers["default"][-1][1]
         for name, baseline in (("HMM", baselines.hidden_markov), ("neighbours", baselines.nearest_neighbours)):
-            declared = baseline(sweeps, quantiser, tried.swept(max(SWEEP, looks.max())))
+            declared = baseline(sweeps, quantiser, tried.swept(max(SWEEP, int(looks.max()))))
             running[f"{name}, ten looks"].append(declared[:, :SWEEP])
             answers[f"{name}, ten looks"].append((declared[:, SWEEP - 1], np.full(trials, SWEEP)))
             answers[f"{name}, as many looks"].append((declared[np.arange(trials), looks - 1], looks))

@@ -123,7 +123,7 @@ class Inspection:
 
     def _next_move(self, moves: Collection[int]) -> int | None:
         inspector = self._inspector
-        gain = inspector.gains[level_of(inspector.tracker.chances(self._belief).max())]
+        gain = inspector.gains[level_of(np.asarray(inspector.tracker.chances(self._belief).max()))]
         detours = {move: abs(self._edge(move) - self._position) for move in MOVES if move in self._open & set(moves)}
         worthwhile = [
             move

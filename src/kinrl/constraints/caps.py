@@ -77,7 +77,7 @@ def rates_in(model: Model, episodes: Episodes, rng: np.random.Generator) -> Rate
     firsts, seed = episodes.observations[rng.choice(episodes.firsts, _RUNS)], rng.integers(2**32)
 
     def rates(policy: FittedPolicy) -> Floats:
-        met = moments(model, policy, firsts, min(int(episodes.lengths.max()), _STEPS), np.random.default_rng(seed))
+        met = moments(model, policy, firsts, min(episodes.longest, _STEPS), np.random.default_rng(seed))
         counts = np.sum([np.bincount(each.moves, each.survival, episodes.action_count + 1) for each in met], axis=0)
         return counts[:-1] / counts.sum()
 

@@ -113,8 +113,8 @@ def _effects(trial: "_Trial", lags: int, groups: Covariate | None) -> Effects:
 def _bounded(effect: Effect, attrition: Attrition | None, own: Bools, reference: Bools) -> Effect:
     """Finer effects would each need bounds of their own, and are left out."""
     assert attrition is not None
-    below = attrition.below[own].max() + attrition.above[reference].max()
-    above = attrition.above[own].max() + attrition.below[reference].max()
+    below = float(attrition.below[own].max() + attrition.above[reference].max())
+    above = float(attrition.above[own].max() + attrition.below[reference].max())
     return replace(
         _unidentified(effect), plain=effect.plain.extended(below, above), effect=effect.effect.extended(below, above)
     )
@@ -223,7 +223,7 @@ class _Trial:
         """The effect on the reward of each later step of the same episode."""
         episodes = self.log.episodes
         found: dict[int, tuple[Level, ...]] = dict.fromkeys(self.others, ())
-        if not (last := min(lags, int(episodes.lengths.max()) - 1)):
+        if not (last := min(lags, episodes.longest - 1)):
             return found
         for lag in np.unique(np.linspace(0, last, MAX_LEVELS).round()).astype(int).tolist():
             later, kept = _later(episodes, lag)
@@ -300,7 +300,7 @@ def _levels(covariate: Covariate, used: Bools) -> tuple[Ints, list[str]]:
         else:
             column = Column.binned("", values, missing=False)
             edges, labels = np.array(column.edges), [*map(str, column.labels)]
-        level_of = partial(edges.searchsorted, side="right")
+        level_of = partial(np.digitize, bins=edges)
     return np.where(used & ~np.isnan(values), level_of(values).astype(np.int8), -1), labels or [MISSING_LABEL]
 
 

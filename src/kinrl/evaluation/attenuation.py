@@ -19,15 +19,15 @@ def unpaid(replay: Replay, gain: float) -> float:
     now, ever = _effects(replay, 0), _effects(replay, steps)
     if (now - ever).sum() <= 2 * np.linalg.norm(now - ever):
         return 0.0
-    vouched = replay.parts[0].simulated and replay.estimand.log.episodes.closing is None
-    return float((_unfamiliar(replay) if vouched else 1) * max(gain - ever.sum(), 0))
+    vouched = replay.parts[0].simulated and not replay.estimand.log.episodes.timing.settles
+    return (_unfamiliar(replay) if vouched else 1) * max(gain - float(ever.sum()), 0)
 
 
 def uncredited(replay: Replay, gain: float) -> float:
     """The part of a simulated gain that comes after each action's own step, times the share of unfamiliar decisions."""
     if not (share := _unfamiliar(replay)):
         return 0.0
-    return float(share * max(gain - _effects(replay, 0).sum(), 0))
+    return share * max(gain - float(_effects(replay, 0).sum()), 0)
 
 
 def _effects(replay: Replay, delay: int) -> Floats:

@@ -188,7 +188,7 @@ class Comparison:
                 own = gain if self.rival is None else self._over_logger(each)
                 down, up = (unpaid(each.replay, own), uncredited(each.replay, own))[::side]
                 below, above = below + down, above + up
-        if self.modelled and self.estimand.log.episodes.wearing and not self._simulated:
+        if self.modelled and self.estimand.log.episodes.timing.wearing and not self._simulated:
             # The regressions follow no action's own count, so they credit a policy with actions that it has worn out.
             below += max(gain, 0)
         if self._simulated and (lead := self.own.lead(self.chosen)):

@@ -116,9 +116,9 @@ class Critic:
 
 def reward_shares(episodes: Episodes, steps: int) -> Floats:
     """`[kinds, steps]`: the chance of an ordinary reward, and then of a settlement if episodes have one."""
-    if episodes.closing is None:
+    if (closing := episodes.timing.closing) is None:
         return np.ones((1, steps))
-    return np.array([1 - episodes.closing[:steps], episodes.closing[:steps]])
+    return np.array([1 - closing[:steps], closing[:steps]])
 
 
 def move_chances(episodes: Episodes, probabilities: Floats) -> Floats:

@@ -85,7 +85,7 @@ class FeatureRegressors:
             own = targets * unit, episodes.case_weights
             self.outcome, self.unit = GivenRewards.fit(reward_model, features, moves, count, *own), 1.0
         penalties, uses = model.ridge.penalties, _uses(model, weights)
-        if critic and episodes.lengths.max() > 1:
+        if critic and episodes.longest > 1:
             # Penalties that suit the logger's one-step targets, which are much less noisy than its returns.
             model.ridge.penalize(untuned)
             for _ in range(_LOOKAHEADS):

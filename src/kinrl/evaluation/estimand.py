@@ -87,7 +87,7 @@ class Estimand:
     @lazy
     def modelled(self) -> Floats:
         """The same in fewer steps. Once a model has settled, its later steps stand for all the rest."""
-        if self.log.episodes.closing is not None:
+        if self.log.episodes.timing.settles:
             return self.recorded
         left = self.recorded[::-1].cumsum()[::-1]
         steps = min(int((left > _NEGLIGIBLE * left[0]).sum()), _MOST_STEPS)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, means_by
+from kinrl.arrays import Floats, Ints, means_by, occurrences_before
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.splits import LONGEST_PIECE
 from kinrl.models.chain import EmissionLayout, ModelData
@@ -58,8 +58,8 @@ class LabelWorld:
     def _depleted(self, cells: Ints, discounts: Floats) -> float:
         if self.depletion is None:
             return 0.0
-        again, runs = np.ones(cells.shape, int), cells.shape[1]
-        again.flat[np.unique(cells * runs + np.arange(runs), return_index=True)[1]] = 0
+        runs = cells.shape[1]
+        again = occurrences_before((cells * runs + np.arange(runs)).ravel()).reshape(cells.shape).clip(max=1)
         lost = (self.depletion[again, cells] * (cells >= 0)).mean(axis=1) @ discounts[: len(cells)]
         return max(float(self.unit * lost), 0)
 

@@ -64,7 +64,8 @@ def _mean(shares: Floats, weights: Floats, *, exact: bool) -> float:
         return 1.0
     mean = np.average(shares, weights=weights)
     # The larger of the spread seen and the spread that a mean of 1 would bring.
-    variance = max(shares.var(), shares @ shares / (shares.sum() or 1) - 1) * (weights @ weights) / weights.sum() ** 2
+    variance = np.maximum(shares.var(), shares @ shares / (shares.sum() or 1) - 1)
+    variance *= (weights @ weights) / weights.sum() ** 2
     return (
         float(mean)
         if exact

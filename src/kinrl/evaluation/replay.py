@@ -207,7 +207,7 @@ class Replay:
         found = [own.novelty * max(abs(gain), usual.stake) for own, usual in self._runs]
         tables = [each.modelled for each in self.parts if each.part.group.tabular and each.modelled]
         found += [max(each.novelty * abs(gain), each.depleted) for each in tables]
-        if ((episodes := self.estimand.log.episodes).timed or episodes.wearing) and not self._runs:
+        if self.estimand.log.episodes.timing.counts_actions and not self._runs:
             found += [each.overdosed * max(abs(gain), each.part.stake) for each in self.parts]
         return float(np.mean(found)) if found else 0.0
 
@@ -314,7 +314,7 @@ def _scored(
         ratios = _ratios(episodes, chances)
         q = (
             predicted
-            if episodes.lengths.max() == len(recorded) == 1
+            if episodes.longest == len(recorded) == 1
             else critic.at_steps(terms.added_to(design, chances).matrix, episodes.steps) / reached
             if critic
             else np.zeros(chances.shape)

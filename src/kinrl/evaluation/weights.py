@@ -67,7 +67,7 @@ class Weighted:
 
 
 def discounts_for(episodes: Episodes, discount: float, horizon: int) -> Floats:
-    steps = np.arange(episodes.lengths.max())
+    steps = np.arange(episodes.longest)
     return discount**steps * (steps < horizon)
 
 

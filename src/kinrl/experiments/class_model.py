@@ -60,9 +60,9 @@ def _measure(cell: Cell) -> Measures:
     to_go = rewards_to_go(rewards, model.discount)[: cell.size]
     return {
         "reward_to_go": to_go,
-        "to_go_overall": to_go.mean(),
-        "to_go_early": to_go[:_WINDOW].mean(),
-        "to_go_late": to_go[-_WINDOW:].mean(),
+        "to_go_overall": float(to_go.mean()),
+        "to_go_early": float(to_go[:_WINDOW].mean()),
+        "to_go_late": float(to_go[-_WINDOW:].mean()),
     }
 
 

@@ -127,7 +127,8 @@ class _Teacher:
 
         arrive(self.policy.begin(self.inputs))
         if not self._follows_moves():
-            arrivals, chances, preferences = (each * (actions + 2) for each in (arrivals, chances, preferences))
+            times = actions + 2
+            arrivals, chances, preferences = arrivals * times, chances * times, preferences * times
         while (cell := (len(arrivals) - 1) // (actions + 1)) < len(members):
             if len(members) > most:
                 return None

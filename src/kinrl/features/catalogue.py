@@ -54,7 +54,7 @@ def history_of(
     count = len(codebook.columns)
     signals = [*_signals(episodes, codebook, range(count) if columns is None else sorted(columns))]
     features = [*signals, *(replace(each, input=count + 2 + each.input) for each in others)]
-    if memory and episodes.lengths.max() > 1:
+    if memory and episodes.longest > 1:
         features += _gaps([each for each in signals if each.code == NUMBER][:_GAP_COLUMNS], episodes, count)
         counts = np.bincount(episodes.actions, minlength=episodes.action_count)
         taken = [action for action in np.argsort(-counts, kind="stable").tolist() if counts[action]]
@@ -71,7 +71,8 @@ def history_of(
                     replace(did, name=f"steps since {label}", summary="since"),
                     replace(did, name=f"the recent share of {label}", summary="mean", rate=_RESTARTED),
                 ]
-        counted_actions = _MOST_COUNTED_ACTIONS if episodes.wearing else _MOST_REMEMBERED_ACTIONS * episodes.timed
+        timing = episodes.timing
+        counted_actions = _MOST_COUNTED_ACTIONS if timing.wearing else _MOST_REMEMBERED_ACTIONS * timing.drifting
         features += [
             HistoryFeature(f"the count so far of {codebook.actions[action]}", count, action, "total")
             for action in sorted(taken[:counted_actions])
@@ -82,8 +83,8 @@ def history_of(
                 replace(given, name="the recent mean of the amounts given", rate=_RECENT),
                 replace(given, name="the long-run mean of the amounts given", rate=_LONG_RUN),
             ]
-        closing, step = episodes.closing, HistoryFeature("the step", count + 1)
-        clocked = episodes.counted or is_staged(int(episodes.lengths.max()))
+        closing, step = timing.closing, HistoryFeature("the step", count + 1)
+        clocked = timing.counts_steps or is_staged(episodes.longest)
         if clocked or is_scheduled(episodes, History(tuple(signals), count)):
             features.append(step)
         if closing is not None:

@@ -24,8 +24,9 @@ _RECENT_REWARD, _MEAN_REWARD = "the recent reward of", "the task's mean reward"
 class Covariates:
     def __init__(self, log: Log, *, means: bool = True, action_shares: bool = False, past_rewards: bool = True) -> None:
         """Each task's means come from this log. With `action_shares`, those include how often it took each action."""
-        episodes = replace(log.episodes, closing=None)  # A critic has a regression of its own for the settlement.
-        self.sequential, self.middle = bool(episodes.lengths.max() > 1), float(episodes.rewards.mean())
+        # A critic has a regression of its own for the settlement.
+        episodes = replace(log.episodes, timing=replace(log.episodes.timing, closing=None))
+        self.sequential, self.middle = bool(episodes.longest > 1), float(episodes.rewards.mean())
         self.past_rewards = past_rewards
         self.actions = np.argsort(-np.bincount(episodes.actions), kind="stable")[:_MOST_ACTIONS].tolist()
         pieces = pieces_for_means(episodes)

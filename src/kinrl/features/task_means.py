@@ -36,7 +36,7 @@ class TaskMeans:
         if between <= within or fdtrc(present - 1, freedom, between / within) > significance:
             return None
         variance = (between - within) * (present - 1) / (sizes.sum() - sizes @ sizes / sizes.sum())
-        return cls(centre, within / variance, float(np.sqrt(variance)), totals, sizes)
+        return cls(centre, float(within / variance), float(np.sqrt(variance)), totals, sizes)
 
     @property
     def values(self) -> Floats:

@@ -40,7 +40,7 @@ def tree_in(
     history = with_recall(history_of(sample, log.codebook, traits, columns=columns), sample, log.codebook)
     pupil = replace(teacher, history=history, behaviour_policy=None, prices=None, recurrence=None, is_tree=True)
     starts, seed = Starts.of(episodes, _RUNS, rng), rng.integers(2**32)
-    discounts = discounts[: _LONGEST if episodes.closing is None else None]
+    discounts = discounts[: None if episodes.timing.settles else _LONGEST]
     features, regrets = [], []
 
     def tried(policy: ScoringPolicy) -> float:

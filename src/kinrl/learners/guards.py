@@ -17,7 +17,7 @@ from kinrl.models.factors import factors_of
 from kinrl.models.regression import cross_predicted
 from kinrl.models.returns import returns_ahead
 from kinrl.models.smooth import SmoothQ, draw_basis
-from kinrl.policies.scoring import ScoringPolicy, scaled
+from kinrl.policies.scoring import ScoringPolicy, scaled, with_added
 from kinrl.policies.smooth import Smooth
 
 _ERRORS = 1.645 + 1.0
@@ -66,9 +66,8 @@ class Guards:
                     if excesses[-1] <= 0:
                         break
                 multipliers[place] = (0, *_MULTIPLIERS)[int(np.argmin(excesses))]
-        penalties = [(each.scorer, -own) for each, own in zip(self.harms, multipliers, strict=True) if own]
-        parts = [*((each, 1 / len(policy.scorers)) for each in policy.scorers), *penalties]
-        return replace(policy, scorers=tuple(scaled(scorer, factor * len(parts)) for scorer, factor in parts))
+        penalties = [scaled(each.scorer, -own) for each, own in zip(self.harms, multipliers, strict=True) if own]
+        return replace(policy, scorers=with_added(policy.scorers, penalties))
 
     def _excess(self, harm: _Harm, actions: np.ndarray) -> float:
         episodes = self.rows.episodes

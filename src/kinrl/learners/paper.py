@@ -86,7 +86,7 @@ def by_paper(episodes: Episodes, settings: Settings, rng: np.random.Generator) -
     if settings.sharing == "gibbs" and settings.method != "mv":
         return repaired_policies(episodes, Partition.certain(np.zeros(episodes.tasks.max() + 1, int)), settings, rng)[0]
     # With one long record a task, discounting from its start would throw away all but the first steps.
-    long_records = has_single_records(episodes) and episodes.lengths.max() > LONGEST_PIECE // 8
+    long_records = has_single_records(episodes) and episodes.longest > LONGEST_PIECE // 8
     episodes = episodes.chopped(LONGEST_PIECE // 8) if long_records else episodes
     data = ControllerData(episodes, reward_weights(episodes, 1 if long_records else settings.discount))
     actions = episodes.action_count

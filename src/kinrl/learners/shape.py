@@ -1,6 +1,6 @@
 """What kind of log this is. It is settled once, so that every fold offers the same candidates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,6 +10,7 @@ from kinrl.logs.codebook import Column
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.roles import Roles
+from kinrl.logs.timing import Timing
 from kinrl.models.behaviour import is_blind, seldom_strays
 from kinrl.models.dependence import (
     actions_change_signals,
@@ -63,10 +64,7 @@ class LogShape:
     """There are many actions and fewer labels, so past actions tell more of the state than observations do."""
     scored: bool = False
     """It has weights, guards, limits, levers or amounts, which only learners that score actions can heed."""
-    settled: bool = False
-    """Episodes close with a settlement."""
-    wearing: bool = False
-    """Actions wear out with use."""
+    timing: Timing = field(default_factory=Timing)
     follows_luck: bool = False
     """Each episode has its own effects, and the logger stays with those that are good. A model with little memory
     then credits any policy that stays with the luck that kept the logger there."""
@@ -83,14 +81,19 @@ class LogShape:
     """Held-out rows have shown that a model of the labels misses a late effect."""
 
     @property
-    def counted(self) -> bool:
-        """Whether a policy must count steps or actions, as a hidden-state model cannot."""
-        return self.settled or self.wearing
+    def outruns_states(self) -> bool:
+        """Whether something that matters is beyond a hidden-state model of the labels."""
+        return bool(self.numbers or self.amounts or self.scored or self.timing.outruns_states)
+
+    @property
+    def wears_unseen(self) -> bool:
+        """Actions wear out, and no judge can follow that: only a simulator counts each action."""
+        return self.timing.wearing and not self.simulator_judges
 
     @property
     def looks_ahead(self) -> bool:
         """Whether a policy that seeks only the next reward is known to miss something."""
-        return bool(self.steered or self.late or self.delay or self.counted)
+        return bool(self.steered or self.late or self.delay or self.timing.outruns_states)
 
     @property
     def reach(self) -> int:
@@ -109,14 +112,14 @@ class LogShape:
         if not steered and len(labels) < len(told):
             steered = actions_change_signals(episodes, codebook)
         shape = cls(
-            steps=int(log.episodes.lengths.max()),
+            steps=log.episodes.longest,
             tasks=len(np.unique(log.episodes.tasks)),
             columns=sum(bool(np.ptp(episodes.observations[:, place])) for place in codebook.places.values()),
             labels=len(labels),
             numbers=len(told) - len(labels),
             amounts=any(_looks_like_amounts(codebook.columns[place], log.roles) for place in labels),
             steered=steered,
-            late=bool(episodes.lengths.max() > 1 and not np.ptp(episodes.rewards[episodes.firsts])),
+            late=bool(episodes.longest > 1 and not np.ptp(episodes.rewards[episodes.firsts])),
             delay=longest_delay(episodes, codebook),
             blind=blind,
             context=bool(log.task_features or episodes.allowed is not None),
@@ -124,8 +127,7 @@ class LogShape:
             crowded=episodes.action_count > max(MANY_ACTIONS, log.episodes.rows / _ROWS_AN_ACTION),
             terse=episodes.action_count > max(FEW_ACTIONS, sum(episodes.code_counts)),
             scored=bool(log.roles.guard or codebook.limits or codebook.is_factored or "weight" in episodes.record),
-            settled=episodes.closing is not None,
-            wearing=episodes.wearing,
+            timing=episodes.timing,
             steered_labels=tuple(labels) if moves_labels else (),
             informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )
@@ -134,7 +136,7 @@ class LogShape:
             shape = replace(shape, follows_luck=logger_follows_luck(episodes, told))
         # A hidden-state model is the better simulator of labels that actions steer.
         possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
-        possible &= bool(shape.numbers or shape.amounts or shape.scored or shape.counted or not steered)
+        possible &= shape.outruns_states or not steered
         possible &= not shape.follows_luck
         wanted = possible and (
             shape.looks_ahead or seldom_strays(episodes, episodes.rows) or past_sways_effects(episodes, codebook)
@@ -149,7 +151,7 @@ def _looks_like_amounts(column: Column, roles: Roles) -> bool:
 
 def actions_affect_transitions(episodes: Episodes, columns: list[int] | range) -> bool | None:
     """Whether actions change what some column shows next, or end episodes; None if there are too few rows to tell."""
-    if episodes.lengths.max() == 1:
+    if episodes.longest == 1:
         return False
     pooled = replace(episodes, tasks=np.zeros(len(episodes), np.int32))
     # Endings are counted with the first column.

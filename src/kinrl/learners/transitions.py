@@ -39,7 +39,7 @@ class FeatureRows:
 
         columns = self._screened()
         # A task's means must not tell of its only episode's future, which is how it ends.
-        fated = has_single_records(everything) and (everything.length_is_earned or everything.closing is not None)
+        fated = has_single_records(everything) and (everything.length_is_earned or everything.timing.settles)
         personal = settings.sharing == "auto" and not fated
         self.table = TraitTable(log, columns if personal and shape.steered else None)
         self.traits = self.table.traits
@@ -115,7 +115,7 @@ def relevance_of(features: Floats, episodes: Episodes, discount: float, rng: np.
     """`[features]`: their shares of the gain in rough trees for the reward, and for the next few rewards."""
     targets = [
         episodes.rewards,
-        *([returns_ahead(episodes, discount)] if episodes.lengths.max() > 1 and discount else []),
+        *([returns_ahead(episodes, discount)] if episodes.longest > 1 and discount else []),
     ]
     return relevance(features, episodes.moves, targets, rng)
 

@@ -58,7 +58,7 @@ def distilled(
     """
     if not leaves and not all(each.q for each in (policies.pool, *policies.choices)):
         return Distilled(policies, policies, 0.0)
-    longest = _LONGEST if len(policies.tasks) == 1 or log.episodes.counted else _SHORTEST
+    longest = _LONGEST if len(policies.tasks) == 1 or log.episodes.timing.counts_steps else _SHORTEST
     pieces, losses, trees = log.episodes.chopped(longest), [], {}
     sizes = [leaves] if leaves else [size for size in SIZES if size >= least]
 

@@ -8,8 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints, numbered, spans
+from kinrl.arrays import Bools, Floats, Ints, numbered, occurrences_before, spans
 from kinrl.logs import paging
+from kinrl.logs.timing import Timing
 
 NO_NEWS = 0
 """The code, in every observation column, of a value that training never saw."""
@@ -62,12 +63,7 @@ class Episodes:
     """`[rows, actions]`: the actions open in each row, or None if all always are. The action taken is open."""
     permitted: Bools | None = None
     """`[rows, actions]`: those that a policy may take, where limits make them fewer than the logger's."""
-    closing: Floats | None = None
-    """`[steps]`: the chance that an episode stops after each, if one that stops has a settlement in its last reward."""
-    timed: bool = False
-    """An action's effect turns on the step, or on how often it has been taken."""
-    wearing: bool = False
-    """An action earns less each time that it is taken again."""
+    timing: Timing = field(default_factory=Timing)
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -89,6 +85,11 @@ class Episodes:
         return np.diff(self.offsets)
 
     @cached_property
+    def longest(self) -> int:
+        """How many steps the longest episode has."""
+        return int(self.lengths.max())
+
+    @cached_property
     def steps(self) -> Ints:
         """`[rows]`: each row's place in its episode, from 0."""
         rises = np.ones(self.rows, np.int32)
@@ -107,16 +108,11 @@ class Episodes:
         endings[self.lasts] = self.ended
         return endings
 
-    @property
-    def counted(self) -> bool:
-        """Whether what is best turns on how many steps have passed, or on how often each action has been taken."""
-        return self.closing is not None or self.timed or self.wearing
-
     @cached_property
     def settlements(self) -> Bools:
         """`[rows]`: the episode stopped after this row, and settled."""
         settlements = np.zeros(self.rows, bool)
-        settlements[self.lasts] = ~self.ended & (self.closing is not None)
+        settlements[self.lasts] = ~self.ended & self.timing.settles
         return settlements
 
     @cached_property
@@ -194,7 +190,7 @@ class Episodes:
     @property
     def length_is_earned(self) -> bool:
         """Whether the world ends episodes at varying times, so that adding a constant to rewards matters."""
-        return bool(self.ended.any() and self.lengths[self.ended].min() < self.lengths.max())
+        return bool(self.ended.any() and self.lengths[self.ended].min() < self.longest)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -226,10 +222,7 @@ class Episodes:
 
     def times_before(self, codes: Ints) -> Ints:
         """`[rows]`: how many earlier rows of the episode have the same code."""
-        keys = self.per_row(np.arange(len(self))) * (int(codes.max()) + 1) + codes
-        order, times = np.argsort(keys, kind="stable"), np.empty(self.rows, int)
-        times[order] = np.arange(self.rows) - keys[order].searchsorted(keys[order])
-        return times
+        return occurrences_before(self.per_row(np.arange(len(self))) * (int(codes.max()) + 1) + codes)
 
     def running(self, by_row: Floats) -> Floats:
         """Each row's sum over its episode so far."""

@@ -14,7 +14,7 @@ def without_horizon_endings(episodes: Episodes) -> Episodes:
     """The episodes, with those that end only because they reached the last step marked as merely stopping."""
     if not episodes.ended.any():
         return episodes
-    longest = episodes.lengths == episodes.lengths.max()
+    longest = episodes.lengths == episodes.longest
     at_horizon = _at_task_horizon(episodes) | (longest & episodes.ended[longest].all())
     return replace(episodes, ended=episodes.ended & ~at_horizon) if at_horizon.any() else episodes
 

@@ -110,7 +110,7 @@ class Selector:
         # A tree that kept the modelled reward might still pass a guard's limit, or keep to one action as if lucky,
         # or until it is worn out.
         log = last.fit.log
-        untestable = bool(log.roles.guard) or self.validations[0].follows_luck or log.episodes.wearing
+        untestable = bool(log.roles.guard) or self.validations[0].follows_luck or log.episodes.timing.wearing
         distil, trees = partial(self._distilled, settings=settings, caps=caps), []
         if last.candidate.simulator and not asked:
             # The folds' trees are slow to grow, and serve only to test one that might be delivered.
@@ -139,7 +139,7 @@ class Selector:
 
     def _distilled(self, winner: _Winner, *, settings: Settings, caps: Sequence[Cap], least: int = 1) -> Distilled:
         own, log, rng = winner.candidate, winner.fit.log, np.random.default_rng(winner.fit.seed)
-        slack = allowance(winner.standing) / self.estimand.recorded.sum()
+        slack = allowance(winner.standing) / float(self.estimand.recorded.sum())
         simulated = (own.simulator, self.estimand.modelled) if own.simulator else None
         tree = distilled(own.policies, log, settings.leaves, slack, rng, simulated, least)
         if not (caps and tree.is_tree):

@@ -21,7 +21,7 @@ def make_folds(episodes: Episodes, count: int, rng: np.random.Generator, *, pers
     Blocks of time are held out instead where episodes are too few, or where policies are `personal` and tasks that
     differ have one record each, since what suits a task must be found from its own other rows.
     """
-    by_blocks = personal and episodes.closing is None and has_single_records(episodes) and _tasks_differ(episodes)
+    by_blocks = personal and not episodes.timing.settles and has_single_records(episodes) and _tasks_differ(episodes)
     wanted = count * len(episodes) if by_blocks else _FEW_EPISODES
     pieces = episodes.chopped(max(_SHORTEST_BLOCK, -(-episodes.rows // wanted))) if len(episodes) < wanted else episodes
     numbers = stratified_folds(pieces, count, rng)
@@ -51,7 +51,7 @@ def latest(log: Log) -> Fold | None:
 def _tasks_differ(episodes: Episodes) -> bool:
     """In what they earn or what they see."""
     episodes = episodes.sample(_SAMPLE_ROWS, np.random.default_rng(0))
-    if len(episodes) < 2 or episodes.lengths.max() <= _SHORTEST_BLOCK:
+    if len(episodes) < 2 or episodes.longest <= _SHORTEST_BLOCK:
         return False
     if reward_views(episodes)[1]:
         return True

@@ -59,7 +59,7 @@ def validations_for(
     `simulators` are any that have been learnt already, each from its fold's held-out rows alone.
     """
     log = estimand.log
-    unsuited = shape.numbers or shape.amounts or shape.crowded or shape.scored or shape.counted or shape.follows_luck
+    unsuited = shape.outruns_states or shape.crowded or shape.follows_luck
     modelled = shape.steered is not False and not unsuited and log.episodes.choices is None
     modelled = modelled and (shape.blind or not logger_sees_more(log))
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.
@@ -75,7 +75,7 @@ def validations_for(
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
     validations = parallel_map(lambda job: validation(*job), jobs)
-    if log.episodes.closing is not None and not shape.simulator_judges:
+    if shape.timing.settles and not shape.simulator_judges:
         # Regressions that are alike at every step cannot follow a policy that times its effort.
         for each in validations:
             each.delay, each.refuted = shape.steps, True

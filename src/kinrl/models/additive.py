@@ -114,7 +114,7 @@ def _shrunk(labels: Ints, cells: Ints, values: Floats, fixed: int, needed: float
     """
     counts, sums = (np.bincount(labels[cells], weights, labels.max() + 1) for weights in (None, values))
     levels, explained = np.count_nonzero(counts), (sums**2 / np.maximum(counts, 1)).sum()
-    noise = max((values @ values - explained) / max(len(values) - levels, 1), 1e-12)
+    noise = max(float(values @ values - explained) / max(len(values) - int(levels), 1), 1e-12)
     excess = explained / noise - (freedom := levels - fixed)
     if freedom < 1 or len(values) == levels or excess < needed * np.sqrt(2 * freedom):
         return np.zeros(len(labels))

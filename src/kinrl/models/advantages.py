@@ -83,7 +83,7 @@ def _standardized(values: Floats, tasks: Ints, counted: Bools) -> Floats:
 
 def _skill(episodes: Episodes, advantages: Floats, preferences: Floats, leanings: Floats, free: Bools) -> float:
     """The posterior mean slope of an action's advantage on the logger's probability of it, over all tasks."""
-    contrasts = (leanings - leanings.sum() / max(free.sum(), 1)) * free
+    contrasts = (leanings - leanings.sum() / (free.sum() or 1)) * free
     terms, exposure = episodes.per_episode(contrasts * advantages), contrasts @ preferences
     if not terms.any():
         return _SKILL_PRIOR_MEAN

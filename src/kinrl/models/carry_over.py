@@ -25,7 +25,7 @@ class CarryOver:
     def shown_by(cls, episodes: Episodes, residuals: Floats) -> "CarryOver | None":
         """Only a blind logger's free choices count: any other could stand in for whatever prompted it."""
         actions, free = episodes.action_count, episodes.available
-        if not 1 < actions <= _MOST_HISTORIES or episodes.lengths.max() == 1 or not is_blind(episodes):
+        if not 1 < actions <= _MOST_HISTORIES or episodes.longest == 1 or not is_blind(episodes):
             return None
         freedom, total, fits = actions * (actions - 1), residuals[free] @ residuals[free], []
         for decay in _DECAYS:
@@ -36,7 +36,7 @@ class CarryOver:
                 explained += residuals[rows] @ doses[rows] @ effects[:, action]
             fits.append((explained, decay, effects))
         explained, decay, effects = max(fits, key=lambda fit: fit[0])
-        statistic = explained * (free.sum() - freedom) / max(total - explained, 1e-12)
+        statistic = explained * (free.sum() - freedom) / max(float(total - explained), 1e-12)
         if statistic < freedom + _SHOWN * np.sqrt(2 * freedom):
             return None
         return cls((effects - _shares(episodes) @ effects) * (1 - freedom / statistic), decay)
@@ -64,4 +64,4 @@ def _doses(episodes: Episodes, decay: float) -> Floats:
 
 def _shares(episodes: Episodes) -> Floats:
     counts = np.bincount(episodes.actions[episodes.available], minlength=episodes.action_count)
-    return counts / max(counts.sum(), 1)
+    return counts / max(float(counts.sum()), 1)

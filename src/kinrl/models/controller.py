@@ -39,9 +39,9 @@ def reward_weights(episodes: Episodes, discount: float) -> Floats:
 
     Where the world ends episodes early, a shift would pay for lingering, so it is paid on to the longest length.
     """
-    lowest = episodes.rewards.min()
+    lowest = float(episodes.rewards.min())
     shift = max(-lowest, 0) if episodes.length_is_earned else -lowest
-    discounts = discount ** np.arange(episodes.lengths.max(), dtype=float)
+    discounts = discount ** np.arange(episodes.longest)
     weights = discounts[episodes.steps] * (episodes.rewards + shift)
     remaining = discounts.sum() - discounts.cumsum()[episodes.lengths - 1]
     weights[episodes.lasts] += shift * remaining.clip(min=0) * episodes.ended

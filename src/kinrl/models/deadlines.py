@@ -24,13 +24,14 @@ _MOST_COLUMNS, _NO_BETTER = 60, 0.95
 
 def with_deadline(episodes: Episodes) -> Episodes:
     """With their `closing` if they have one. Endings that the clock brings about then count as stops."""
-    episodes = replace(episodes, closing=None)
-    if not _SHORTEST <= episodes.lengths.max() <= LONGEST_PIECE or len(episodes) < _LEAST_EPISODES:
+    episodes = replace(episodes, timing=replace(episodes.timing, closing=None))
+    if not _SHORTEST <= episodes.longest <= LONGEST_PIECE or len(episodes) < _LEAST_EPISODES:
         return episodes
     stops, due = ~episodes.ended, episodes.ended & _due(episodes)
     for stopped in [stops | due, stops] if due.any() else [stops]:
         if _settles(episodes, stopped) and _go_by_the_clock(episodes, stopped):
-            return replace(episodes, ended=~stopped, closing=_hazards(episodes, stopped))
+            timing = replace(episodes.timing, closing=_hazards(episodes, stopped))
+            return replace(episodes, ended=~stopped, timing=timing)
     return episodes
 
 

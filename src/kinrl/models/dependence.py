@@ -65,7 +65,7 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
     both = np.column_stack([episodes.rewards / (np.abs(episodes.rewards).max() or 1), signals, taken])
     both -= np.column_stack([means_by(tasks, each) for each in both.T])[tasks]
     totals, ends = np.append(0, less_fit(both[:, :1], both[:, 1:]).cumsum()), episodes.per_row(episodes.offsets[1:])
-    lags = np.arange(1, min(_LONGEST_DELAY + 1, episodes.lengths.max()))
+    lags = np.arange(1, min(_LONGEST_DELAY + 1, episodes.longest))
     edges = np.unique(np.minimum(2 ** np.arange(_LONGEST_DELAY.bit_length() + 1), lags[-1]))
     causes, given = _surprises(episodes, rows), signals[rows]
 
@@ -81,7 +81,7 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
 
 def actions_bring_stops(episodes: Episodes, codebook: Codebook) -> bool:
     """Whether the logger's random choices move the chance that a record stops within the next few steps, unended."""
-    early = ~episodes.ended & (episodes.lengths < episodes.lengths.max())
+    early = ~episodes.ended & (episodes.lengths < episodes.longest)
     if early.sum() < _LEAST_STOPS:
         return False
     episodes = replace(episodes, ended=early).chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
@@ -113,8 +113,10 @@ def repeats_earn_less(episodes: Episodes, codebook: Codebook) -> bool:
         later = episodes.per_row(episodes.per_episode(own)) - episodes.running(own)
         return taken.mean() * later * (taken / episodes.known_propensities - free * opened[:, action])
 
-    others = sorted(np.unique(episodes.actions[free]), key=lambda action: effects(action).sum())[1:]
-    terms = sum(map(effects, others), np.zeros(1))
+    terms = worst = 0 * residuals
+    for own in map(effects, np.unique(episodes.actions[free])):
+        terms, worst = terms + own, min(worst, own, key=np.sum)
+    terms = terms - worst
     return bool(terms.sum() < ndtri(SIGNIFICANCE) * np.linalg.norm(terms))
 
 

@@ -11,7 +11,7 @@ _STEPS = 10
 def discounted_sums(episodes: Episodes, values: Floats, discount: float) -> Floats:
     """`[rows]`: from each row to the end of its episode. Each pass doubles how far ahead the sums reach."""
     sums, left, reach = values.astype(float), episodes.per_row(episodes.lengths) - episodes.steps, 1
-    while reach < episodes.lengths.max() and discount**reach:
+    while reach < episodes.longest and discount**reach:
         sums[:-reach] += np.where(left[:-reach] > reach, discount**reach * sums[reach:], 0)
         reach *= 2
     return sums
@@ -20,7 +20,7 @@ def discounted_sums(episodes: Episodes, values: Floats, discount: float) -> Floa
 def returns_ahead(episodes: Episodes, discount: float) -> Floats:
     """`[rows]`: the next few rewards. Where a record merely stops, the mean stands in for those that it lacks."""
     mean, ahead = episodes.rewards.mean(), episodes.rewards
-    for step in range(min(_STEPS, int(episodes.lengths.max()) - 1)):
+    for step in range(min(_STEPS, episodes.longest - 1)):
         later = np.roll(ahead, -1)
         later[episodes.lasts] = ~episodes.ended * mean * (discount ** np.arange(step + 1)).sum()
         ahead = episodes.rewards + discount * later

@@ -99,7 +99,8 @@ class Tabular:
     def runs(self, policy: Policy, firsts: Ints, discounts: Floats, rng: np.random.Generator) -> "TableRuns":
         """Of the policy itself, with its memory, so that it is held in any loop that the rows show.
 
-        A move never logged at an observation leads where some other did, and earns what such a move usually adds.
+        A move never logged at an observation is barred there in as many runs as it is at other observations, and leaves
+        all as it was. In the rest it leads where some other move did, and earns what such a move usually adds.
         """
         counts, moves, runs = self.counts, self.counts.shape[1], len(firsts)
         by_symbol, by_move = (self.rewards.sum(axis) / np.maximum(counts.sum(axis), 1e-9) for axis in (1, 0))
@@ -108,22 +109,37 @@ class Tabular:
         totals, bounds = np.append(0, self.arrivals.data.cumsum()), self.arrivals.indptr
         symbols, memory = self.alphabet.symbols(firsts), policy.begin(firsts)
         earned, alive, logged, decisions = np.zeros(runs), np.ones(runs, bool), np.ones(runs, bool), np.zeros(2)
-        visited = []
+        visited, luck = [], rng.random(runs)
+        barred_shares, barred_rewards = self._barriers
         for discount in discounts:
             chosen = draw(policy.probabilities(memory), rng)
             taken = np.where(rng.random(runs) < self.forced[symbols], moves - 1, chosen)
-            earned += discount * alive * means[symbols, taken]
+            tried = counts[symbols, taken] > 0
+            barred = ~tried & (luck < barred_shares[taken])
+            earned += discount * alive * np.where(barred, barred_rewards[taken], means[symbols, taken])
             visited.append(np.where(alive, symbols * moves + taken, -1))
-            logged &= (tried := counts[symbols, taken] > 0)
+            logged &= tried
             decisions += discount * (alive & ~logged).sum(), discount * alive.sum()
             cells = symbols * moves + np.where(tried, taken, draw(counts[symbols] + 1e-12, rng))
             places = totals.searchsorted(totals[bounds[cells]] + rng.random(runs) * counts.flat[cells], "right") - 1
-            alive &= places < bounds[cells + 1]
+            alive &= barred | (places < bounds[cells + 1])
             if not alive.any():
                 break
-            symbols = self.arrivals.indices.take(places, mode="clip")
+            symbols = np.where(barred, symbols, self.arrivals.indices.take(places, mode="clip"))
             memory = policy.advance(memory, taken, self.alphabet.codes[symbols])
         return TableRuns(earned, float(decisions[0] / decisions[1]), np.array(visited))
+
+    @cached_property
+    def _barriers(self) -> tuple[Floats, Floats]:
+        """`[moves]` each: the share of observations at which the move never led on, and what it earned at those.
+
+        Each that has it twice or more counts once, since most rows are where the logger knew that the move would work.
+        """
+        cells, repeated = np.arange(self.counts.size), self.counts > 1
+        stays = self.arrivals[cells, cells // self.counts.shape[1]].reshape(self.counts.shape)
+        barred = repeated & np.isclose(stays, self.counts)
+        rewards = np.divide(self.rewards, self.counts, out=0 * self.rewards, where=barred).sum(axis=0)
+        return barred.sum(axis=0) / repeated.sum(axis=0).clip(min=1), rewards / barred.sum(axis=0).clip(min=1)
 
     def mixed(self, by_move: Floats, chances: Floats) -> Floats:
         return (1 - self.forced) * (by_move[:, :-1] * chances).sum(axis=1) + self.forced * by_move[:, -1]

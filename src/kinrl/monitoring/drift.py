@@ -77,7 +77,7 @@ def adherence_of(chances: Floats, actions: Ints) -> Adherence | None:
     margin = _SURE * np.sqrt(risks @ (1 - risks)) / len(rows)
     # A few rare departures are too skewed for a normal margin, so it is widened by Bernstein's term.
     margin += _SURE**2 / 3 / len(rows) * bool(risks.any())
-    followed = impossible <= _SLIPS and abs(departures - risks.mean()) <= max(margin, _SLIPS)
+    followed = impossible <= _SLIPS and abs(departures - risks.mean()) <= max(float(margin), _SLIPS)
     return Adherence(len(rows), float(departures), float(risks.mean()), bool(followed))
 
 

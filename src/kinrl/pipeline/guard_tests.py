@@ -59,7 +59,7 @@ def guard_tests(
         own_validations = validations_for(own, replace(shape, simulator_judges=False), recut, [None] * len(folds), rng)
         replay = replay_of(own_validations, targets)
         value = Comparison(Assessment(replay)).value()
-        steps = float(own.discounts[: episodes.lengths.max()] @ _reached(episodes.lengths))
+        steps = float(own.discounts[: episodes.longest] @ _reached(episodes.lengths))
         shortfall = (
             Assessment(replay, delivered=replay_of(own_validations, delivered)).shortfall(replay.counted > 0) / steps
         )
@@ -108,5 +108,5 @@ def _frontier(
                 for each, own in zip(predicted, seen, strict=True)
             )
             total += weights @ slack, weights @ (reward - seen[0])
-        count += weights.sum()
+        count += float(weights.sum())
     return tuple(sorted({(float(limit - guard.sign * slack), float(gain)) for slack, gain in totals / count}))

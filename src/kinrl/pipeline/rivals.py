@@ -26,7 +26,7 @@ def best_constant(
     """Chosen on the fold's training rows. None where the learner was not asked to consider such rules, or where
     no model could tell how one action wears out."""
     log, choice = validation.estimand.log, policies.pool
-    if shape.wearing and not shape.simulator_judges:
+    if shape.wears_unseen:
         return None
     if choice.planning and (chances := choice.planning.constant) is not None:
         chosen = always(int(chances.argmax()), log) if chances.max() == 1 else None

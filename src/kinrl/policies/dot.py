@@ -71,7 +71,7 @@ def _arrows(controller: FiniteStateController, codebook: Codebook) -> Iterator[t
 
 def _likely(chances: Floats) -> list[tuple[int, str]]:
     """The choices worth drawing, likeliest first, each with its probability as text unless it is sure."""
-    shown = np.flatnonzero(chances >= min(_FAINT, chances.max()))
+    shown = np.flatnonzero(chances >= min(_FAINT, float(chances.max())))
     return [
         (choice, f" ({chances[choice]:.2f})" if chances[choice] < 0.995 else "")
         for choice in shown[np.argsort(-chances[shown], kind="stable")].tolist()

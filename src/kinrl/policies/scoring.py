@@ -1,6 +1,6 @@
 """Policies that score each action from features of the history, and take the best."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -79,6 +79,12 @@ def scaled(scorer: Scorer, factor: float) -> Scorer:
         return replace(scorer, values=scorer.values * factor)
     assert isinstance(scorer, Smooth)
     return replace(scorer, weights=(scorer.weights * factor).astype(np.float32))
+
+
+def with_added(scorers: Sequence[Scorer], added: Sequence[Scorer]) -> tuple[Scorer, ...]:
+    """Scorers whose mean is the mean of the first, plus the sum of those added."""
+    count = len(scorers) + len(added)
+    return *(scaled(each, count / len(scorers)) for each in scorers), *(scaled(each, count) for each in added)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

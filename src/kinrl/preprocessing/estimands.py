@@ -40,7 +40,7 @@ def in_canonical_order(log: Log) -> tuple[Log, Ints | None]:
 def estimand_of(given: Log, settings: Settings, rng: np.random.Generator) -> Estimand:
     """The log with propensities, and with complete rewards of which more is better, net of costs."""
     log = replace(given, episodes=without_horizon_endings(given.episodes), origin=None)
-    horizon = settings.horizon or int(log.episodes.lengths.max())
+    horizon = settings.horizon or log.episodes.longest
     estimand = Estimand(log, settings.discount, horizon, settings.lags, reward_model=settings.reward_model)
     if log.episodes.propensities is None:
         behaviour = estimate_behaviour(with_rewards(log, log.episodes.filled_rewards), rng, settings.logger_model)
@@ -109,16 +109,17 @@ def about(
 def _with_timing(log: Log, settings: Settings) -> Log:
     """Where actions steer what is seen, the step may only stand for where the logger had got to by then, and a count
     for the state that it led to. But no model of a state can follow many actions' counts."""
-    steps = int(log.episodes.lengths.max())
+    steps = log.episodes.longest
     if steps <= STAGES:
         return log
     episodes = log.episodes.chopped(_TESTED_ROWS).sample(_TESTED_ROWS, np.random.default_rng(0))
-    timed = settings.observe_time is not False and not is_staged(steps)
-    timed = timed and effects_change_with_time(episodes, episodes.steps)
+    drifting = settings.observe_time is not False and not is_staged(steps)
+    drifting = drifting and effects_change_with_time(episodes, episodes.steps)
     wearing = repeats_earn_less(episodes, log.codebook)
-    if (timed or wearing) and actions_change_signals(episodes, log.codebook):
-        timed, wearing = False, wearing and episodes.action_count > FEW_ACTIONS
-    return replace(log, episodes=replace(log.episodes, timed=timed, wearing=wearing))
+    if (drifting or wearing) and actions_change_signals(episodes, log.codebook):
+        drifting, wearing = False, wearing and episodes.action_count > FEW_ACTIONS
+    timing = replace(log.episodes.timing, drifting=drifting, wearing=wearing)
+    return replace(log, episodes=replace(log.episodes, timing=timing))
 
 
 def as_logged(estimand: Estimand, settings: Settings) -> Log:

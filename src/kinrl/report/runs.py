@@ -40,7 +40,7 @@ class Runs:
 
 def run(policy: FittedPolicy, episodes: Episodes) -> Runs:
     rng, pieces = np.random.default_rng(0), _Pieces(episodes)
-    steps = min(int(episodes.lengths.max()), _GRAPH_STEPS if policy.is_graph else _OTHER_STEPS)
+    steps = min(episodes.longest, _GRAPH_STEPS if policy.is_graph else _OTHER_STEPS)
     runs = np.arange(min(_DECISIONS // steps, _MOST_RUNS))
     rows = episodes.firsts[runs * len(episodes) // len(runs)]
     memory, parts = policy.begin(episodes.observations[rows]), []

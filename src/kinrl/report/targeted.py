@@ -43,4 +43,4 @@ def _contrast(sample: Episodes, place: int, column: Column, top: Bools) -> Contr
     if not all(map(len, sides)) or not (spread := np.nanstd(values)):
         return None
     first, second = (float(each.mean()) for each in sides)
-    return Contrast(what, shown(first), shown(second), abs(first - second) / spread)
+    return Contrast(what, shown(first), shown(second), float(abs(first - second) / spread))

@@ -45,7 +45,7 @@ class Regressions:
 
 def fit_population(data: Regressions, rng: np.random.Generator) -> Population:
     data = data.of(rng.permutation(np.flatnonzero(data.rows))[:_MOST_TASKS])
-    noise, tasks = max(data.squares.sum() / data.rows.sum(), _LEAST_VARIANCE), len(data.rows)
+    noise, tasks = max(float(data.squares.sum() / data.rows.sum()), _LEAST_VARIANCE), len(data.rows)
     start = Population(
         np.zeros(1), np.zeros((1, data.moments.shape[1])), noise / 4 * np.eye(data.moments.shape[1]), noise
     )
@@ -103,7 +103,7 @@ def _fitted(data: Regressions, start: Population, membership: Floats, spread: Fl
         noise = (data.squares.sum() - explained + (data.grams * posteriors).sum()) / data.rows.sum()
         noise = max(noise, 1e-4 * start.noise, _LEAST_VARIANCE)
     sizes = membership.sum(axis=0)
-    kept = np.flatnonzero(sizes >= min(0.5, sizes.max()))
+    kept = np.flatnonzero(sizes >= sizes.max().clip(max=0.5))
     return Population(np.log(sizes[kept] / sizes[kept].sum()), means[kept], covariance, float(noise)), float(bound)
 
 

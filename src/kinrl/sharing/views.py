@@ -28,7 +28,7 @@ def reward_views(episodes: Episodes) -> tuple[list[View], bool]:
     best = max(now, key=now.__getitem__)
 
     own = numbered(episodes.per_row(episodes.tasks), numbered(keys_of(best, episodes)))
-    lags = [FIRST, *range(1, min(MAX_LAG + 1, episodes.lengths.max()))]
+    lags = [FIRST, *range(1, min(MAX_LAG + 1, episodes.longest))]
     earlier = [(MOVE, 1), (MOVE, 2), *((column, lag) for lag in lags for column in columns)][:_MAX_MEMORY_VIEWS]
     base = whole if len(columns) == 1 else best
     scores = {(*base, part): _disagreement(episodes, (*base, part), own) for part in earlier}
@@ -90,7 +90,7 @@ def _disagreement(episodes: Episodes, view: View, known: Ints | None) -> float:
     contexts, tasks = numbered(keys_of(view, episodes)), numbered(episodes.per_row(episodes.tasks))
     levels, stretches = tasks if known is None else known, _stretches(episodes)
     cells = numbered(levels, contexts)
-    freedom = np.ones(cells.max() + 1)
+    freedom: Floats = np.ones(cells.max() + 1)
     residuals = episodes.rewards / (np.abs(episodes.rewards).max() or 1)
     residuals -= means_by(contexts, residuals)[contexts]
     if known is not None or not episodes.length_is_earned:

@@ -62,7 +62,7 @@ def fitted_simulator(
     for the task's vector."""
     inputs = _standardiser(features, read)
     standard = inputs.standard(features)
-    feed, decay = _linear_memory(history.keeping(read), int(episodes.lengths.max()))
+    feed, decay = _linear_memory(history.keeping(read), episodes.longest)
     nothing = np.zeros((1 + standard.shape[1], 0), np.float32)
     recurrence = Recurrence(inputs, nothing, nothing[:0], feed, decay)
     linear = recurrence.states(episodes.offsets, standard)
@@ -73,7 +73,7 @@ def fitted_simulator(
     rows = _rows(episodes, columns) | {
         "standard": standard,
         "linear": linear / spreads,
-        "moves": described(factors[episodes.moves], episodes.repeats if episodes.wearing else None),
+        "moves": described(factors[episodes.moves], episodes.repeats if episodes.timing.wearing else None),
     }
     rows["tasks"] = episodes.per_row(tasks).astype(np.int32)
     trend = Trend.of(*(rows[name] for name in ("standard", "moves", "departures", "known")))
@@ -104,10 +104,10 @@ def fitted_simulator(
     standard[:, -VECTOR:] = episodes.per_row(traits[episodes.tasks, -VECTOR:])
     memories = np.hstack([standard, recurrence.states(episodes.offsets, standard)])
     onward = float(rows["means"][:, 1].min()), float(rows["means"][:, 1].max())
-    closings = np.zeros(1) if episodes.closing is None else episodes.closing
+    closings = np.zeros(1) if episodes.timing.closing is None else episodes.timing.closing
     parts = history, recurrence, weights, trend, columns, factors, traits, behaviour_policy, _whitener(memories)
-    ending = onward, episodes.default_action, int(episodes.lengths.max()), closings
-    simulator = Simulator(*parts, 1.0, np.inf, *ending, episodes.wearing)
+    ending = onward, episodes.default_action, episodes.longest, closings
+    simulator = Simulator(*parts, 1.0, np.inf, *ending, episodes.timing.wearing)
     if episodes.ended.any():
         offsets = _ending_offsets(simulator.outlook(episodes, memories)[0], episodes)
         simulator = replace(simulator, weights=weights | {"ending offsets": offsets})

@@ -224,7 +224,7 @@ def plain_mean_sentence(result: Result, log: Log, terms: Vocabulary) -> str:
         return ""
     causes = {
         f"discounts later rewards by {_discounting(settings)}": settings.discount < 1 and not terms.one_step,
-        f"counts only the first {value.horizon:,} decisions": value.horizon < episodes.lengths.max(),
+        f"counts only the first {value.horizon:,} decisions": value.horizon < episodes.longest,
         "allows for the actions' own costs": settings.cost,
         "uses the rows' weights": result.roles.weight,
         "allows for censoring": result.roles.censored,

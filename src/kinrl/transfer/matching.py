@@ -102,7 +102,7 @@ class Perturbation(RevisedPrior):
             perturbed = (mean * counts.sum(axis=-1, keepdims=True)).clip(*_COUNT_RANGE)
             self._samplers[index] = self._samplers[index].toward(perturbed, rng)
             drawn = ModelDraws.of(self._samplers[index].draw(self._draws, rng), planner)
-            mismatch = (drawn.gaps > 0).mean(axis=0) @ planner.importance
+            mismatch = float((drawn.gaps > 0).mean(axis=0) @ planner.importance)
             if mismatch < least:
                 least, best = mismatch, drawn.models
             if least <= _MATCHED:

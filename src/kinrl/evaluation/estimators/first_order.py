@@ -35,7 +35,7 @@ def _scores(replay: PartReplay) -> Scores:
     if part.owner.follows_states:
         known, rewards = part_scores(replay), part.surprises
         if replay.simulated:
-            known = known.moved_to(replay.simulated.returns.mean())
+            known = known.moved_to(float(replay.simulated.returns.mean()))
         elif replay.modelled:
             known = known.moved_to(replay.modelled.value)
     else:

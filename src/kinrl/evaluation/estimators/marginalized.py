@@ -61,9 +61,10 @@ def _weights(replay: PartReplay) -> Iterator[tuple[Floats, Floats]]:
     rows, steps, goes_on = np.flatnonzero(part.held), len(part.estimand.modelled), part.goes_on
     ratios, known = replay.ratios[rows], goes_on | episodes.endings[rows]
     flows = np.flatnonzero(goes_on[:-1] & (np.diff(rows) == 1))
-    staged = is_staged(int(part.estimand.log.episodes.lengths.max())) or episodes.closing is not None
+    staged = is_staged(part.estimand.log.episodes.longest) or episodes.timing.settles
     staged &= part.starts is not part.held
-    arriving, mass, endings = part.starts[rows] / part.starts.sum(), 1.0, episodes.endings[rows]
+    arriving: Floats = part.starts[rows] / part.starts.sum()
+    mass, endings = 1.0, episodes.endings[rows]
     for step in range(steps):
         if steps > 1:
             smooth = part.smoothed(arriving).clip(min=0)
@@ -75,9 +76,9 @@ def _weights(replay: PartReplay) -> Iterator[tuple[Floats, Floats]]:
         onward = _scaled(weights * known, mass) if step < steps - 1 else 0 * weights
         yield weights, onward
         mass -= float(onward @ endings)
-        arriving = np.zeros(len(rows))
-        arriving[flows + 1] = onward[flows]
-        arriving = _scaled(arriving, mass := max(mass, 0))
+        carried = np.zeros(len(rows))
+        carried[flows + 1] = onward[flows]
+        arriving = _scaled(carried, mass := max(mass, 0))
 
 
 def _truncated(weights: Floats, mass: float, share: float) -> Floats:

@@ -49,9 +49,9 @@ def _scores(replay: PartReplay, logged: PartReplay) -> Scores:
     by_task = np.pad(means_by(own.tasks, own.returns - own.returns.mean()), (0, count))[tasks]
     whole = estimand.owners if len(estimand.log.episodes) >= LEAST_CLUSTERS else np.arange(len(estimand.owners))
     clusters = numbered((whole if estimand.units.clusters is None else estimand.units.clusters)[part.sampled])
-    noise = np.random.default_rng(part.seed).choice([-1.0, 1.0], clusters.max() + 1)[clusters]
+    noise = np.random.default_rng(part.seed).choice([-1.0, 1.0], int(clusters.max()) + 1)[clusters]
     noise *= error * sizes.sum() / np.linalg.norm(np.bincount(clusters, sizes))
     correction = Scores(effects(replay, part.surprises, 0), sizes, np.ones(len(sizes)))
     # The logger's states are not the policy's, so this check may lower the value but never raise it.
-    estimate = own.returns.mean() - _CARRIED * miss + min(correction.estimate, 0)
+    estimate = float(own.returns.mean() - _CARRIED * miss) + min(correction.estimate, 0)
     return replace(correction, totals=correction.totals + (by_task + noise) * sizes).moved_to(estimate)

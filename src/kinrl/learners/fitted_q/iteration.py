@@ -104,9 +104,9 @@ class Bellman:
             return rewards[rows]
         values = np.where(self.open, model.predict(parameters), -np.inf).max(axis=1)
         # Off-policy least squares can run away, and no return lies outside these bounds.
-        values = values.clip(min(rewards.min(), 0) / (1 - discount), max(rewards.max(), 0) / (1 - discount))
+        values = values.clip(rewards.min(initial=0) / (1 - discount), rewards.max(initial=0) / (1 - discount))
         # All that a settlement tells must be carried back from the last step.
-        bootstraps = _BOOTSTRAPS if self.episodes.closing is None else STAGES
+        bootstraps = STAGES if self.episodes.timing.settles else _BOOTSTRAPS
         trace, going = max(0, 1 - bootstraps / self._horizon(discount)), self.episodes.followed
         returns = np.where(self.final, rewards, values)
         decay = self.episodes.record.get(DECAY)
@@ -128,7 +128,7 @@ class Bellman:
         known, values = self.final.copy(), np.zeros(episodes.rows + 1)
         known[episodes.followed] = True
         stages: list[list[Scorer]] = []
-        for step in reversed(range(int(episodes.lengths.max()))):
+        for step in reversed(range(episodes.longest)):
             here = np.flatnonzero(episodes.steps == step)
             rows, features = np.flatnonzero(known[here] if known[here].any() else here >= 0), self.rows.features[here]
             targets = (episodes.rewards[here] + discount * (known & ~self.final)[here] * values[here + 1])[rows]

@@ -21,7 +21,7 @@ from kinrl.models.boosting import LEAST_TREE_ROWS
 from kinrl.models.returns import weighted_ahead
 from kinrl.policies.forests import Forest
 from kinrl.policies.partition import Partition
-from kinrl.policies.scoring import ScoringPolicy, scaled
+from kinrl.policies.scoring import ScoringPolicy, with_added
 from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.settings import Settings
 
@@ -34,9 +34,9 @@ class FittedQ:
     def suits(self, shape: LogShape, settings: Settings) -> bool:
         if settings.method != "auto" or settings.nodes or settings.uses_gibbs:
             return settings.method == "fitted-q"
-        if shape.numbers or shape.amounts or shape.context or shape.confounded or shape.crowded or shape.columns > 1:
+        if shape.outruns_states or shape.context or shape.confounded or shape.crowded or shape.columns > 1:
             return True
-        if shape.scored or shape.counted or shape.follows_luck or shape.refuted or settings.capacity:
+        if shape.follows_luck or shape.refuted or settings.capacity:
             return True
         if not shape.blind and (shape.terse or not shape.looks_ahead):
             return True
@@ -53,10 +53,10 @@ class FittedQ:
             return
         shape, rows = training.shape, training.rows
         bellman, discount = Bellman(rows), training.settings.planning_discount * (shape.steps > 1)
-        if shape.wearing and training.wants(MYOPIC):
+        if shape.timing.wearing and training.wants(MYOPIC):
             yield _personal(training, bellman, _wary_of_wear(bellman), MYOPIC, ranks.MYOPIC)
         # Each action's own regression sees too few repeats, and only a simulator could tell how that ends.
-        blind_to_wear = shape.wearing and not shape.simulator_judges and training.wanted is None
+        blind_to_wear = shape.wears_unseen and training.wanted is None
         if training.wants(BOTH, SMOOTH) and not blind_to_wear:
             smooth, boosted = bellman.solved(discount)
             yield _personal(training, bellman, _blended(smooth, boosted, bellman), BOTH, ranks.FITTED_Q)
@@ -109,9 +109,8 @@ def _blended(smooth: Solved, boosted: Solved, bellman: Bellman) -> Solved:
 
 def _wary_of_wear(bellman: Bellman) -> Solved:
     rows, solved = bellman.rows, _blended(*bellman.solved(0.0), bellman)
-    wear, count = wear_of(bellman.episodes, rows.history, solved.scores(rows.features)), len(solved.scorers)
-    # Q is the mean of its scorers.
-    return Solved((*(scaled(each, (count + 1) / count) for each in solved.scorers), scaled(wear, count + 1)), 0.0)
+    wear = wear_of(bellman.episodes, rows.history, solved.scores(rows.features))
+    return Solved(with_added(solved.scorers, [wear]), 0.0)
 
 
 def _delayed(training: Training, bellman: Bellman, discount: float) -> Candidate:

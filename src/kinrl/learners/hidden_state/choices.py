@@ -81,7 +81,7 @@ def from_precedent(precedent: Choice, episodes: Episodes, shared: FitContext, rn
     made = Candidates(data, fit_several(data, states, _members(states) // 2, rng), discount, 1, rng)
     model, firsts, constant = made.models[0], episodes.observations[episodes.firsts], None
     if precedent.planning.constant is not None:
-        discounts, rules = discount ** np.arange(episodes.lengths.max()), np.eye(episodes.action_count)
+        discounts, rules = discount ** np.arange(episodes.longest), np.eye(episodes.action_count)
         constant = max(rules[np.unique(episodes.actions)], key=lambda rule: model.blind_value(rule, firsts, discounts))
     policy = made[Recipe("model", precedent.setting)]
     return Choice(policy, "model", precedent.setting, planning=Planning(model, constant=constant))

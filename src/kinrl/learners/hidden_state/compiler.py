@@ -57,7 +57,7 @@ class _Trial:
     def __init__(self, policy: BeliefPolicy, episodes: Episodes, discount: float, rng: np.random.Generator) -> None:
         self.models = [model.charging(policy.blend) for model in policy.models[:2]]
         self.firsts = episodes.observations[rng.choice(episodes.firsts, _RUNS)]
-        self.discounts = discount ** np.arange(min(episodes.lengths.max(), 60))
+        self.discounts = discount ** np.arange(min(episodes.longest, 60))
         self.seed = rng.integers(2**32)
 
     def returns(self, policy: FittedPolicy) -> Floats:
@@ -74,7 +74,7 @@ def _imitation(
     rng: np.random.Generator,
 ) -> Controller:
     """A stochastic controller cloned from the policy's own runs. A belief over nodes holds more than one node."""
-    steps, runs = min(int(episodes.lengths.max()), 50), 4000 // len(models)
+    steps, runs = min(episodes.longest, 50), 4000 // len(models)
     observations, moves, alive = [], [], []
     for model in models:
         met = list(moments(model, policy, episodes.observations[rng.choice(episodes.firsts, runs)], steps, rng))

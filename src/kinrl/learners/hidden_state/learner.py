@@ -20,7 +20,7 @@ class HiddenState:
             return False
         if settings.method != "auto" or settings.nodes:
             return settings.method in ("auto", "model", "tempered")
-        unmodelled = shape.scored or shape.follows_luck or shape.wearing
+        unmodelled = shape.scored or shape.follows_luck or shape.timing.wearing
         if (shape.crowded and shape.steps > 1) or unmodelled or settings.capacity:
             return False
         if not shape.columns:
@@ -35,7 +35,7 @@ class HiddenState:
             training = replace(training, settings=replace(settings, discount=discount))
         # Where actions steer nothing it plans by a table of whole combinations, which only one column keeps small.
         at_home = (shape.steered is not False or shape.columns <= 1) and not (
-            shape.amounts or shape.confounded or shape.settled
+            shape.amounts or shape.confounded or shape.timing.settles
         )
         precedent = training.precedent.get("hidden-state")
         policies = train(training, precedent=precedent.policies if precedent else None)

@@ -165,7 +165,7 @@ class PolicySelection:
     def worth(self, policy: FittedPolicy, side: int, *, simulate: bool = False) -> float:
         """The policy's value, as judged by one half. That of a rule without memory is exact, unless `simulate`."""
         half = self.halves[side]
-        discounts = self.shared.settings.planning_discount ** np.arange(min(_STEPS, self.episodes.lengths.max()))
+        discounts = self.shared.settings.planning_discount ** np.arange(min(_STEPS, self.episodes.longest))
         if self.tabular:
             table, seen = self._tables[side]
             mean_chances = table.mean_chances(seen, policy.replay(half.episodes))

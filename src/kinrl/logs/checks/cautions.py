@@ -98,7 +98,7 @@ def _missing_actions(log: Contents) -> Iterator[str]:
             if found := gap(observations[:, place]):
                 label = log.codebook.columns[place].words(found[0], named=False)
                 yield f"{found[1]} was never taken where {quoted(name)} is {quoted(label)}"
-        if episodes.lengths.max() <= MAX_STAGES and (found := gap(rows - episodes.offsets[owners])):
+        if episodes.longest <= MAX_STAGES and (found := gap(rows - episodes.offsets[owners])):
             yield f"{found[1]} was never taken as decision {found[0] + 1} of an episode"
         if found := gap(episodes.tasks[owners]):
             yield f"{found[1]} was never taken in task {quoted(log.task_names[found[0]])}"

@@ -185,7 +185,7 @@ def _is_state(sample: Sample) -> bool:
     before, after = levels[pairs], levels[pairs + 1]
     if np.square(after - before).mean() < 0.2 * 2 * levels.var():
         return True
-    strata = before * min(8, levels.max() + 1) // (levels.max() + 1)
+    strata = before * min(8, int(levels.max()) + 1) // (levels.max() + 1)
     counts = np.zeros((8, sample.actions.max() + 1, 3))
     np.add.at(counts, (strata, sample.actions[pairs], np.sign(after - before) + 1), 1)
     return dependence(counts) > 4

@@ -101,7 +101,9 @@ def _by_name(old: _Side, new: _Side, olds: Ints, news: Ints, latest: int) -> tup
     numberings = np.zeros(len(olds), int) if old.log.numberings is None else old.log.numberings[olds]
     shared, agreed = (np.bincount(numberings[among], minlength=latest + 1) for among in (slice(None), same))
     needed = LOG_EVIDENCE / 2 + np.log(latest + 1)
-    overlaps = np.array([_beyond_chance(*counts, chance, needed) for counts in zip(agreed, shared, strict=True)])
+    overlaps = np.array(
+        [_beyond_chance(int(own), int(of), chance, needed) for own, of in zip(agreed, shared, strict=True)]
+    )
     overlaps[latest] |= agreed[latest] == shared[latest] > 0
     olds, news, same = (each[overlaps[numberings]] for each in (olds, news, same))
 
