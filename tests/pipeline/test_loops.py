@@ -89,3 +89,14 @@ def test_a_table_holds_a_policy_in_its_loop_and_counts_the_moves_that_it_guesses
     in_hall = -1 + (-2 - 5 / 3)
     assert earned == pytest.approx(in_hall - 2 * (1 / 2 + 1 / 4 + 1 / 8))
     assert novelty == 1
+
+
+def test_a_move_that_is_barred_elsewhere_may_hold_a_policy_where_it_was_never_logged():
+    steps = [("hall", "go", -1.0, False), *[("door", "wait", -2.0, False)] * 2, ("door", "go", 8.0, True)]
+    rows = [(episode, *step) for episode in range(3) for step in steps]
+    rows += [(3, "lift", "wait", -4.0, True), (4, "lift", "wait", -4.0, True)]
+    table, firsts = corridor(rows)
+    earned, _ = run(table, firsts[:1].repeat(2000, axis=0), 1)
+    held = np.isclose(earned, -2 * (1 + 1 / 2 + 1 / 4 + 1 / 8))
+    assert held.mean() == pytest.approx(1 / 2, abs=0.04), "waiting leads nowhere at the door, and leads on at the lift"
+    assert np.ptp(earned[~held]) == 0

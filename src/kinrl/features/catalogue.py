@@ -13,7 +13,7 @@ from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.labels import counted, number_of
 
-_RECENT, _LONG_RUN, _RESTARTED = 0.4, 0.12, 0.25
+_RECENT, LONG_RUN, _RESTARTED = 0.4, 0.12, 0.25
 """The weight of the latest row in each kind of running mean."""
 MOST_LABELS, _MOST_REMEMBERED_LABELS = 64, 16
 _MOST_ACTIONS, _MOST_REMEMBERED_ACTIONS, _MOST_COUNTED_ACTIONS = 16, 8, 128
@@ -81,7 +81,7 @@ def history_of(
             given = HistoryFeature("", count, summary="mean", numbers=amounts)
             features += [
                 replace(given, name="the recent mean of the amounts given", rate=_RECENT),
-                replace(given, name="the long-run mean of the amounts given", rate=_LONG_RUN),
+                replace(given, name="the long-run mean of the amounts given", rate=LONG_RUN),
             ]
         closing, step = timing.closing, HistoryFeature("the step", count + 1)
         clocked = timing.counts_steps or is_staged(episodes.longest)
@@ -189,10 +189,10 @@ def _remembered(signal: HistoryFeature, restart: int | None, codebook: Codebook)
     name, mean = signal.name, replace(signal, summary="mean")
     if signal.code >= 0:
         yield replace(mean, name=f"how often of late {name}", rate=_RECENT)
-        yield replace(mean, name=f"how often in the long run {name}", rate=_LONG_RUN)
+        yield replace(mean, name=f"how often in the long run {name}", rate=LONG_RUN)
         return
     yield replace(signal, name=f"the change in {name}", summary="change", fill=0.0)
     yield replace(mean, name=f"{name}'s recent mean", rate=_RECENT)
-    yield replace(mean, name=f"{name}'s long-run mean", rate=_LONG_RUN)
+    yield replace(mean, name=f"{name}'s long-run mean", rate=LONG_RUN)
     if restart is not None:
         yield replace(mean, name=f"{name}'s mean since {codebook.actions[restart]}", rate=_RESTARTED, restart=restart)

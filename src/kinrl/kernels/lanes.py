@@ -10,7 +10,6 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import config, extending, types
-from numba.core import cgutils
 from numba.extending import models, register_model
 
 # Numba supplies the first argument of an intrinsic, which its type hints do not allow for.
@@ -29,7 +28,7 @@ WIDEST = (
 
 _FLUSH_BITS = 0x8040  # "Flush to zero" and "denormals are zero" in the MXCSR register.
 _FLAGS = ("reassoc", "contract", "nsz")
-_INT = ir.IntType(32)
+_INT, _POINTER = ir.IntType(32), ir.IntType(8).as_pointer()
 
 
 class Lanes(types.Type):
@@ -91,10 +90,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start bringing `array[index]` into the cache. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        address = builder.bitcast(_address(context, builder, signature, arguments), _POINTER)
+        kind = ir.FunctionType(ir.VoidType(), [_POINTER, _INT, _INT, _INT])
         reading, locality, data = _INT(0), _INT(3), _INT(1)
-        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        call = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
         builder.call(call, [address, reading, locality, data])
 
     return types.none(array, types.intp), generate
@@ -111,7 +110,7 @@ def total(_: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), lanes.vector])
         name = f"llvm.vector.reduce.fadd.v{lanes.vector.count}f32"
-        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+        reduce = builder.module.declare_intrinsic(name, fnty=kind)
         return builder.call(reduce, [ir.FloatType()(0), arguments[0]], fastmath=_FLAGS)
 
     return types.float32(lanes), generate
@@ -136,7 +135,7 @@ def flush_denormals(_: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        slot = cgutils.alloca_once_value(builder, _INT(0))
+        slot = _slot(builder, _INT(0))
         _control_register(builder, "stmxcsr", slot)
         earlier = builder.load(slot)
         builder.store(builder.or_(earlier, _INT(_FLUSH_BITS)), slot)
@@ -149,16 +148,24 @@ def flush_denormals(_: Any) -> Any:
 @intrinsic
 def restore_mode(_: Any, mode: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        _control_register(builder, "ldmxcsr", cgutils.alloca_once_value(builder, arguments[0]))
+        _control_register(builder, "ldmxcsr", _slot(builder, arguments[0]))
 
     return types.none(types.int32), generate
 
 
+def _slot(builder: Any, value: Any) -> Any:
+    """Allocated on entry, so that a loop does not grow the stack."""
+    with builder.goto_entry_block():
+        slot = builder.alloca(value.type)
+    builder.store(value, slot)
+    return slot
+
+
 def _control_register(builder: Any, instruction: str, slot: Any) -> None:
     if builder.module.triple.startswith("x86_64"):
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-        call = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{instruction}")
-        builder.call(call, [builder.bitcast(slot, cgutils.voidptr_t)])
+        kind = ir.FunctionType(ir.VoidType(), [_POINTER])
+        call = builder.module.declare_intrinsic(f"llvm.x86.sse.{instruction}", fnty=kind)
+        builder.call(call, [builder.bitcast(slot, _POINTER)])
 
 
 def _define(operation: Any, instruction: str) -> None:

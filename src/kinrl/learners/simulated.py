@@ -10,7 +10,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
 
 from kinrl.arrays import Floats, Ints, numbered
-from kinrl.features.catalogue import action_amounts, is_staged
+from kinrl.features.catalogue import LONG_RUN, action_amounts, is_staged
 from kinrl.features.history import History, HistoryFeature
 from kinrl.learners import ranks
 from kinrl.learners.protocol import Candidate, Training
@@ -79,7 +79,7 @@ class Simulated:
 
 
 def simulator_of(rows: FeatureRows, *, personal: bool = True) -> Simulator:
-    """Of each informative column's latest value and change. Tasks' means would tell it of the very rows to predict."""
+    """Of the informative columns, the actions and the step. Tasks' means would tell it of the very rows to predict."""
     history, traits, episodes = rows.history, rows.traits, rows.episodes
     given = [history.columns + 2 + place for place, each in enumerate(traits.traits) if each.kind == "feature"]
     sources = {*rows.shape.informative, history.columns, history.columns + 1, *given}
@@ -87,9 +87,7 @@ def simulator_of(rows: FeatureRows, *, personal: bool = True) -> Simulator:
     inputs = [
         place
         for place, each in enumerate(history.features)
-        if each.input in sources
-        and not (each.input in amounts and each.code >= 0)
-        and (each.summary in ("latest", "change", "total") or (each.input == history.columns and each.numbers))
+        if each.input in sources and not (each.input in amounts and each.code >= 0) and _is_read(each, history)
     ]
     kept, first = np.union1d(inputs, rows.behaviour_policy.used).astype(int), history.columns + 2 + len(traits.traits)
     vector = [HistoryFeature(f"the task's trait {place + 1}", first + place) for place in range(VECTOR)]
@@ -110,6 +108,13 @@ def simulator_of(rows: FeatureRows, *, personal: bool = True) -> Simulator:
     )
     labels = tuple(place for place in rows.shape.steered_labels if place not in amounts)
     return replace(simulator, steered_labels=labels).supported_by(episodes)
+
+
+def _is_read(feature: HistoryFeature, history: History) -> bool:
+    """A recurrent unit could work out a running mean, but from few rows it learns one that levels off too soon."""
+    if feature.summary != "mean":
+        return feature.summary in ("latest", "change", "total")
+    return feature.code < 0 and (feature.rate == LONG_RUN or feature.input == history.columns)
 
 
 def _with_jax(module: str) -> Any:

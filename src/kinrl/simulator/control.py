@@ -153,6 +153,7 @@ def _scorer(simulator: Simulator, weights: Weights) -> Smooth:
 
 
 def _loss(weights: Weights, batch: dict[str, Any]) -> Any:
+    weights = {name: jax.lax.stop_gradient(each) if name == "own counts" else each for name, each in weights.items()}
     logs = jax.nn.log_softmax(_layers(weights, "actor", batch["memory"], jnp) + batch["closed"])
     ratios = jnp.exp((logs * (batch["actions"][:, None] == jnp.arange(logs.shape[1]))).sum(1) - batch["logged"])
     gains = jnp.minimum(ratios * batch["advantages"], ratios.clip(1 - _CLIP, 1 + _CLIP) * batch["advantages"])

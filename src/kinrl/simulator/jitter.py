@@ -32,7 +32,7 @@ class Jitter:
         slopes = np.zeros(len(columns.numbers), np.float32)
         for place, feature in enumerate(inputs.features):
             for source, sign in zip(feature.inputs, (1, -1), strict=False):
-                if source in drifting and feature.code == NUMBER:
+                if source in drifting and feature.code == NUMBER and feature.summary in effects:
                     number = columns.numbers[row := drifting[source]]
                     effects[feature.summary][row, place] = sign * number.scale / scales[place]
                     slopes[row] = number.slope

@@ -43,9 +43,9 @@ def forecast(weights: Weights, last: Any, numbers: int, arrays: Any = np) -> For
     return Forecast(last @ weights["means"] + weights["means bias"], shares[..., 0], centres, spreads, logits)
 
 
-def ending_chances(ahead: Forecast) -> Any:
-    shares = np.exp(ahead.shares - ahead.shares.max(axis=-1, keepdims=True))
-    return (shares * expit(ahead.logits[..., 1] - ahead.logits[..., 0])).sum(axis=-1) / shares.sum(axis=-1)
+def ending_chances(ahead: Forecast, shares: Any) -> Any:
+    """Given the components' probabilities."""
+    return (shares * expit(ahead.logits[..., 1] - ahead.logits[..., 0])).sum(axis=-1)
 
 
 def mean_rewards(ahead: Forecast, ending: Any) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from kinrl.arrays import Bools, Floats, Ints, normalized, spans
 from kinrl.features.history import NO_ACTION, History, inputs_of
@@ -94,7 +94,8 @@ class Simulator:
         found = []
         for rows in spans(episodes.rows, _ROWS_AT_ONCE):
             ahead = self.forecast(memories[rows], episodes.moves[rows], episodes.repeats[rows])
-            found.append([ending := network.ending_chances(ahead), network.mean_rewards(ahead, ending)])
+            ending = network.ending_chances(ahead, softmax(ahead.shares, axis=-1))
+            found.append([ending, network.mean_rewards(ahead, ending)])
         return np.concatenate(found, axis=-1)
 
     def shifted(self, level: float) -> "Simulator":
@@ -163,7 +164,8 @@ class Runs:
         departures = centres + ahead.spreads[chosen] * rng.standard_normal(centres.shape, np.float32)
         noisy = np.split(logits + rng.gumbel(size=logits.shape), np.cumsum(columns.sizes)[:-1], axis=1)
         ended, *outcomes = (each.argmax(axis=1) for each in noisy)
-        by_member = network.mean_rewards(ahead, network.ending_chances(ahead) * may_end)
+        shares = softmax(ahead.shares, axis=-1)
+        by_member = network.mean_rewards(ahead, network.ending_chances(ahead, shares) * may_end)
         reward, means, onward = columns.numbers[0], by_member[own].astype(float), ahead.means[own][:, 1].astype(float)
         logged, over = rng.integers(len(pool.tasks), size=count), (ended == 1) & may_end
         readings = columns.readings(self._last, departures, outcomes, pool.readings[logged])
@@ -183,9 +185,8 @@ class Runs:
         )
         # Where every step earns the same, all that is at stake is how many steps there are.
         unit = _STEADY * abs(reward.level) if len(reward.values) == 1 else reward.scale * simulator.stake
-        cautious = expected - unit * (
-            _DOUBT * _doubt(ahead, by_member, simulator.trend.errors) + _STRAYING * strayed + _NOVELTY * novelty
-        )
+        doubt = _doubt(shares, ahead.centres / simulator.trend.errors, by_member)
+        cautious = expected - unit * (_DOUBT * doubt + _STRAYING * strayed + _NOVELTY * novelty)
         outcome = Outcome(expected, drawn, over, np.exp(onward.clip(*simulator.onward)), cautious, novelty)
 
         self.readings, self._last, self.steps = readings, columns.seen(self._last, readings), self.steps + 1
@@ -226,9 +227,7 @@ class Runs:
             self.available, self.allowed = opened[:, 0], opened[:, 1:]
 
 
-def _doubt(ahead: network.Forecast, rewards: Floats, errors: Floats) -> Floats:
+def _doubt(shares: Floats, centres: Floats, rewards: Floats) -> Floats:
     """The spread of the members' predictions, against that of the rewards and of the trend's errors."""
-    shares = np.exp(ahead.shares - ahead.shares.max(axis=2, keepdims=True))
-    centres = np.einsum("mrk,mrkn->mrn", shares / shares.sum(axis=2, keepdims=True), ahead.centres[..., 1:])
-    centres /= errors[1:]
+    centres = np.einsum("mrk,mrkn->mrn", shares, centres[..., 1:])
     return np.sqrt(rewards.var(axis=0) + centres.var(axis=0).sum(axis=1) / max(centres.shape[2], 1))

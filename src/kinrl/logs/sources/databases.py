@@ -118,7 +118,9 @@ def _engine(source: str, writing: bool) -> Any:
     if kind == "sqlite":
         # Python's driver would begin no transaction before a read, or before making a table.
         address = f"file:{quote(str(path))}?mode={'rw' if writing else 'ro'}"
-        engine = sql.create_engine(url, creator=lambda: sqlite3.connect(address, 60, isolation_level=None, uri=True))
+        engine = sql.create_engine(
+            url, creator=lambda: sqlite3.connect(address, timeout=60, isolation_level=None, uri=True)
+        )
         sql.event.listen(
             engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN" + " IMMEDIATE" * writing)
         )
