@@ -86,8 +86,7 @@ def test_a_table_holds_a_policy_in_its_loop_and_counts_the_moves_that_it_guesses
     earned, novelty = run(table, firsts, 0)
     assert (earned.tolist(), novelty) == ([-1 + 8 / 2] * 3, 0)
     earned, novelty = run(table, firsts, 1)
-    in_hall = -1 + (-2 - 5 / 3)
-    assert earned == pytest.approx(in_hall - 2 * (1 / 2 + 1 / 4 + 1 / 8))
+    assert earned == pytest.approx(-2 * (1 + 1 / 2 + 1 / 4 + 1 / 8)), "waiting has never led on"
     assert novelty == 1
 
 
@@ -99,4 +98,5 @@ def test_a_move_that_is_barred_elsewhere_may_hold_a_policy_where_it_was_never_lo
     earned, _ = run(table, firsts[:1].repeat(2000, axis=0), 1)
     held = np.isclose(earned, -2 * (1 + 1 / 2 + 1 / 4 + 1 / 8))
     assert held.mean() == pytest.approx(1 / 2, abs=0.04), "waiting leads nowhere at the door, and leads on at the lift"
-    assert np.ptp(earned[~held]) == 0
+    in_hall = -1 + ((-2 * 6 - 4 * 2) / 8 - (7 * 3 - 2 * 6 - 4 * 2) / 14)
+    assert earned[~held] == pytest.approx(in_hall - 2 * (1 / 2 + 1 / 4 + 1 / 8))

@@ -10,7 +10,7 @@ from scipy.special import expit
 import kinrl
 from kinrl.evaluation.label_world import LabelWorld
 from kinrl.learners import shape
-from kinrl.models.dependence import repeats_earn_less
+from kinrl.models.wear import Wear
 from kinrl.policies.deterministic import DeterministicController
 
 
@@ -50,7 +50,7 @@ class Offers(World):
 
 def wears(world, seed):
     log = kinrl.read_log(world.log(4000, seed), observation="x*")
-    return repeats_earn_less(log.episodes, log.codebook)
+    return Wear.of(log.episodes, log.codebook).is_shared
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -88,6 +88,34 @@ def test_a_simulator_follows_each_offer_s_own_count(monkeypatch, tmp_path):
     assert world.value(player_of(world, fitted)) > logged
     true = world.value(lambda step, seen, last: np.full(len(seen), best))
     assert fitted.simulate(f"always={best}").value.estimate == pytest.approx(true, rel=0.6)
+
+
+class Tolerance(World):
+    """The stronger drug loses its edge with its share of the last thirty doses or so."""
+
+    steps, discount, explore, trials = 200, 0.99, 0.6, 500
+
+    def start(self, count, rng):
+        self.use = np.full(count, 0.3)
+
+    def observe(self, rng):
+        return rng.normal(size=len(self.use))
+
+    def step(self, actions, rng):
+        self.use += 0.03 * (actions - self.use)
+        return rng.normal(np.where(actions, 0.8 - 0.6 * self.use**2, 0.5), 0.2), False
+
+    def rule(self, seen):
+        return np.zeros(len(seen), int)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_drug_that_is_tolerated_only_with_long_use_is_not_called_better_for_ever(seed):
+    world = Tolerance(seed)
+    log = kinrl.read_log(world.log(20_000, seed), observation="x*")
+    assert world.value(lambda _, seen, __: np.ones(len(seen), int)) < world.logger_value()
+    assert Wear.of(log.episodes, log.codebook).is_slow
+    assert kinrl.evaluate(log, "always=1", discount=world.discount).verdict != "better"
 
 
 def test_earlier_rows_are_counted_within_each_episode():

@@ -82,7 +82,7 @@ def test_no_policy_is_judged_in_a_simulator_of_the_rows_that_taught_it(contests,
 def test_it_expects_the_rewards_of_rows_that_it_never_saw(contests, fitted):
     taught, (part,) = contests[0].fits[0].simulator, contests[0].validations[0].parts
     rewards = part.held_episodes.rewards
-    assert np.abs(rewards - taught.expected_rewards(part.held_episodes)).mean() < 0.25 * rewards.std()
+    assert np.abs(rewards - taught.expected(part.held_episodes)[0]).mean() < 0.25 * rewards.std()
 
 
 @pytest.mark.parametrize(("bias", "lowered"), [(1, True), (-1, False)])
@@ -94,7 +94,8 @@ def test_rewards_that_it_overrates_at_the_policys_actions_are_taken_off(contests
 
     before = value()
     for (part,) in (each.parts for each in selector.validations):
-        monkeypatch.setitem(vars(part), "surprises", part.surprises - bias * (part.held_episodes.actions == 1))
+        rewards = part.surprises.rewards - bias * (part.held_episodes.actions == 1)
+        monkeypatch.setitem(vars(part), "surprises", part.surprises._replace(rewards=rewards))
     expected = selector.estimand.recorded.sum() * (1 - WORLD.explore / 3) * lowered
     assert before - value() == pytest.approx(expected, rel=0.25, abs=0.5)
 

@@ -7,11 +7,19 @@ that was logged, so the more a policy leaves familiar situations, the more its l
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.evaluation.estimators.first_order import reward_effects
+from kinrl.evaluation.estimators.first_order import effects, reward_effects, unforeseen_endings
 from kinrl.evaluation.replay import Replay
+
+_MOST_RISE = 2.0
+"""Of the log of a hazard. Few causes are stronger, and a handful of endings would otherwise allow any."""
 
 
 def unpaid(replay: Replay, gain: float) -> float:
+    """What the policy's decisions may cost later, beyond what the models charge."""
+    return _debt(replay, gain) + _compounded_hazard(replay)
+
+
+def _debt(replay: Replay, gain: float) -> float:
     """Where the logger's dice show that the policy earns now and pays later, a gain is trusted only up to its first
     order. A simulator vouches for its familiar decisions, unless all turns on a settlement."""
     if (steps := len(replay.estimand.modelled)) == 1 or gain <= 0:
@@ -21,6 +29,20 @@ def unpaid(replay: Replay, gain: float) -> float:
         return 0.0
     vouched = replay.parts[0].simulated and not replay.estimand.log.episodes.timing.settles
     return (_unfamiliar(replay) if vouched else 1) * max(gain - float(ever.sum()), 0)
+
+
+def _compounded_hazard(replay: Replay) -> float:
+    """Effects on a hazard multiply (Cox, 1972) where the first order adds them: one check missed costs little while the
+    next is kept. This is the difference, one standard error above what the policy adds to late endings."""
+    parts = [each for each in replay.parts if each.part.held_episodes.length_is_earned]
+    if not parts or not (delay := parts[0].part.owner.delay):
+        return 0.0
+    episodes = sum(each.part.sizes.sum() for each in replay.parts)
+    added = np.concatenate([effects(each, unforeseen_endings(each.part), delay) for each in parts]) / episodes
+    logged, worth = replay.estimand.log.episodes, np.mean([each.part.worth_of_going_on for each in parts])
+    usual = np.mean(logged.ended * replay.estimand.discount ** (logged.lengths - 1.0))
+    rise = np.clip((added.sum() + np.linalg.norm(added)) / usual, 0, min(-np.log(usual), _MOST_RISE))
+    return float(max(worth, 0) * usual * (np.expm1(rise) - rise))
 
 
 def uncredited(replay: Replay, gain: float) -> float:

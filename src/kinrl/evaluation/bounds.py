@@ -13,7 +13,9 @@ _ROUNDING = 1e-6
 def possible(estimand: Estimand, policy: Interval, logger: Interval, gain: Interval) -> tuple[Interval, ...]:
     policy, logger = within_rewards(estimand, policy), within_rewards(estimand, logger)
     moved = policy.estimate - logger.estimate
-    gain = replace(gain, estimate=moved).including(moved)
+    # An estimate past what is possible is out by at least so much, and so may its limits be.
+    excess = gain.estimate - moved
+    gain = replace(gain.extended(max(excess, 0), max(-excess, 0)), estimate=moved).including(moved)
     return policy, logger, rounded(estimand, gain, float(estimand.recorded.sum()))
 
 

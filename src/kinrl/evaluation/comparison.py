@@ -186,7 +186,8 @@ class Comparison:
             # These are of gains over the logger, and a rival's count the other way.
             for side, each in zip((1, -1), self.both, strict=False):
                 own = gain if self.rival is None else self._over_logger(each)
-                down, up = (unpaid(each.replay, own), uncredited(each.replay, own))[::side]
+                owed = max(unpaid(policy.replay, own) for policy in (each, each.delivered) if policy)
+                down, up = (owed, uncredited(each.replay, own))[::side]
                 below, above = below + down, above + up
         if self.modelled and self.estimand.log.episodes.timing.wearing and not self._simulated:
             # The regressions follow no action's own count, so they credit a policy with actions that it has worn out.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from kinrl.evaluation.label_world import LabelWorld
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
+from kinrl.models.returns import discounted_sums
 from kinrl.policies.model import Model
 from kinrl.simulator.world import Simulator
 
@@ -96,6 +98,13 @@ class HeldOut:
         )
 
 
+class Surprises(NamedTuple):
+    """`[held-out rows]` each: what happened, less what the best model of the past expects."""
+
+    rewards: Floats
+    endings: Floats
+
+
 class Part:
     """One group in one fold: a sample of its episodes, with both held-out rows and others."""
 
@@ -139,27 +148,33 @@ class Part:
         return LabelWorld(self.held_episodes, model.states if model and self.by_beliefs else None, self.seed)
 
     @lazy
-    def surprises(self) -> Floats:
-        """`[held-out rows]`: the reward, less what the best model of the past expects of it."""
+    def surprises(self) -> Surprises:
         episodes = self.held_episodes
-        moves, rewards = episodes.moves, episodes.rewards
+        moves, seen = episodes.moves, np.array([episodes.rewards, episodes.endings])
         if self.owner.simulator:
-            return rewards - self.owner.simulator.expected_rewards(episodes)
+            return Surprises(*seen - self.owner.simulator.expected(episodes))
         if self.group.tabular:
             cells = reduce(numbered, episodes.observations.T, moves)
-            return rewards - means_by(cells, rewards)[cells]
-        matrix, surprises = self.design.matrix[self.held], rewards.copy()
+            return Surprises(*(each - means_by(cells, each)[cells] for each in seen))
+        matrix = self.design.matrix[self.held]
         for move in np.unique(moves):
             own = matrix[rows := moves == move]
-            surprises[rows] -= own @ (self._inverse_for(own) @ (rewards[rows] @ own))
-        return surprises
+            seen[:, rows] -= seen[:, rows] @ own @ self._inverse_for(own) @ own.T
+        return Surprises(*seen)
 
     @lazy
     def stake(self) -> float:
         """The spread of the expected rewards, were it to last a whole episode."""
         episodes = self.held_episodes
         steps = self.estimand.discounts[self.log.episodes.steps].sum() / len(self.log.episodes)
-        return float((episodes.rewards - self.surprises).std() * steps)
+        return float((episodes.rewards - self.surprises.rewards).std() * steps)
+
+    @lazy
+    def worth_of_going_on(self) -> float:
+        """What follows a row that does not end its episode, on average."""
+        episodes, discount = self.held_episodes, self.estimand.discount
+        later = discount * discounted_sums(episodes, episodes.rewards, discount)[episodes.followed + 1]
+        return float(np.average(later, weights=discount ** episodes.steps[episodes.followed]))
 
     @lazy
     def goes_on(self) -> Bools:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, one_hot
+from kinrl.arrays import Floats, Ints, means_by, one_hot
 from kinrl.caching import lazy
 from kinrl.evaluation.critic import Critic, Design, move_chances
 from kinrl.evaluation.designs import BeliefRegressors, FeatureRegressors, PolicyTerms
@@ -23,6 +23,7 @@ from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
 from kinrl.models.behaviour import STRETCH, effective_stretches, seldom_strays
+from kinrl.models.dependence import LONGEST_DELAY
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.simulator.ranges import outside_ranges
@@ -99,12 +100,16 @@ class PartReplay:
 
     @lazy
     def overdosed(self) -> float:
-        """The share of decisions that take an action more times than any logged episode did."""
-        episodes = self.episodes
-        beyond = sum(
-            own * (episodes.running(own) > episodes.per_episode((episodes.moves == move) * 1.0).max())
-            for move, own in enumerate(self.chances.T.astype(float))
-        )
+        """The share of decisions that take an action more times than any logged episode did, in all or of late."""
+        episodes, beyond = self.episodes, np.zeros(self.episodes.rows)
+
+        def counts(taken: Floats) -> Floats:
+            totals = episodes.running(taken)
+            return np.array([totals, totals - episodes.lagged(totals, 0, LONGEST_DELAY)])
+
+        for move, own in enumerate(self.chances.T.astype(float)):
+            most = counts((episodes.moves == move) * 1.0).max(axis=1, keepdims=True)
+            beyond += own * (counts(own) > most).any(axis=0)
         return float(np.average(beyond, weights=self.part.estimand.discounts[episodes.steps]))
 
     @lazy
@@ -144,9 +149,16 @@ class PartReplay:
             float(found.returns(discounts, episodes.rewards).std()),
             float(novelty),
             float(np.average(found.novelty > 0, weights=discounts[episodes.steps])),
-            float(found.expected.std() * discounts[episodes.steps].sum() / runs),
+            _stake(episodes, found.expected, discounts, settles=logged.timing.settles),
             float(np.average(outside, weights=discounts[episodes.steps])),
         )
+
+
+def _stake(episodes: Episodes, expected: Floats, discounts: Floats, *, settles: bool) -> float:
+    """A settlement comes once, so beside one no step counts for over three spreads of its own."""
+    spreads = np.sqrt(means_by(episodes.steps, (expected - means_by(episodes.steps, expected)[episodes.steps]) ** 2))
+    reached = np.bincount(episodes.steps) / len(episodes) * discounts[: len(spreads)]
+    return float(min(expected.std() * reached.sum(), 3 * spreads @ reached if settles else np.inf))
 
 
 class _Logged:

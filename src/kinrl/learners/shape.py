@@ -50,7 +50,8 @@ class LogShape:
     late: bool
     """First steps all earn the same, as in a trial whose outcome comes at its end."""
     delay: int
-    """How many steps later an action still clearly moves the reward, beyond what that row shows."""
+    """How many steps later an action still clearly moves the reward, beyond what that row shows; or an ending, where
+    nothing else is steered."""
     blind: bool
     """Each action always had the same probability."""
     context: bool
@@ -131,6 +132,9 @@ class LogShape:
             steered_labels=tuple(labels) if moves_labels else (),
             informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )
+        if episodes.length_is_earned and not steered:
+            endings = replace(episodes, rewards=episodes.endings * 1.0)
+            shape = replace(shape, delay=max(shape.delay, longest_delay(endings, codebook)))
         # Where actions steer numbers, what looks like an episode's own effects is the state that they led to.
         if not blind and shape.steps > STAGES and not (shape.numbers and steered):
             shape = replace(shape, follows_luck=logger_follows_luck(episodes, told))

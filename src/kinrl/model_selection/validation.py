@@ -9,7 +9,7 @@ from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.folds import Fold, Group, HeldOut, Part
 from kinrl.evaluation.replay import OnPolicy, PartReplay, Replay, Target
 from kinrl.kernels.pool import parallel_map
-from kinrl.learners.shape import LogShape
+from kinrl.learners.shape import STAGES, LogShape
 from kinrl.learners.simulated import simulator_of
 from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.episodes import Episodes
@@ -25,6 +25,8 @@ from kinrl.simulator.world import Simulator
 
 _MODEL_ROWS = _SIMULATED_ROWS = 40_000
 _MOST_GROUPS = 50
+_LATE_ENDINGS, _UNFORESEEN = 12, 0.8
+"""The least delay that is allowed for, where the models leave this share of the endings' variance."""
 
 
 class ValidationFold(HeldOut):
@@ -79,21 +81,35 @@ def validations_for(
         # Regressions that are alike at every step cannot follow a policy that times its effort.
         for each in validations:
             each.delay, each.refuted = shape.steps, True
-    elif shape.delay > 1:
+    elif (missed := _missed_delay([part for each in validations for part in each.parts], shape)) > 1 or shape.delay > 1:
         follows_states = modelled or bool(shape.steered and shape.simulator_judges)
-        missed = _missed_delay([part for each in validations for part in each.parts], shape.delay)
         for each in validations:
             each.follows_states, each.refuted = follows_states, missed > 1
             each.delay = max(0 if follows_states else shape.reach, with_tail(missed) if each.refuted else 0)
     return validations
 
 
-def _missed_delay(parts: Sequence[Part], suspected: int) -> int:
-    """How many steps later an action still moves what the models did not expect of the reward."""
-    log, surprises = parts[0].estimand.log, np.concatenate(parallel_map(lambda part: part.surprises, parts))
+def _missed_delay(parts: Sequence[Part], shape: LogShape) -> int:
+    """How many steps later an action may still move what the models did not expect, of the reward or of an ending.
+
+    A rise in the hazard too faint for any test can outweigh a clear gain. So where the models can hardly foresee
+    endings, a late one is never ruled out.
+    """
+    episodes, codebook = parts[0].estimand.log.episodes, parts[0].estimand.log.codebook
+    # Where nothing is earned on the way, the test of the rewards is that of the endings.
+    at_risk = episodes.length_is_earned and shape.steps > STAGES and episodes.rewards[episodes.followed].any()
+    if not (at_risk or shape.delay > 1):
+        return 0
+    rewards, endings = np.hstack(parallel_map(lambda part: part.surprises, parts))
     # Folds may cut a long episode into blocks, and an effect crosses from one to the next.
     rows, places = np.unique(np.concatenate([part.rows[part.held] for part in parts]), return_index=True)
-    return longest_delay(replace(log.episodes.runs(rows), rewards=surprises[places]), log.codebook, suspected)
+    held, delays = episodes.runs(rows), [0]
+    if shape.delay > 1:
+        delays.append(longest_delay(replace(held, rewards=rewards[places]), codebook, shape.delay))
+    if at_risk:
+        delays.append(longest_delay(replace(held, rewards=endings[places]), codebook))
+        delays.append(_LATE_ENDINGS if endings.var() > _UNFORESEEN * held.endings.var() else 0)
+    return max(delays)
 
 
 def _simulator(estimand: Estimand, fold: Fold, shape: LogShape, rng: np.random.Generator) -> Simulator:

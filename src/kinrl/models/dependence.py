@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
 from kinrl.arrays import Floats, Ints, means_by, numbered
 from kinrl.features.catalogue import history_of
@@ -18,9 +18,9 @@ from kinrl.logs.splits import has_single_records, piecewise
 from kinrl.models.boosting import SMALL_TREES, Binned, boosted
 
 _ROWS, _MOST_SIGNALS = 30_000, 60
-_LENIENT = 0.02
+LENIENT = 0.02
 """The level of a test whose miss would turn a loss into a gain."""
-_DELAYS, _RECALLED, _LONGEST_DELAY = (4, 8, 16, 32), 8, 48
+_DELAYS, _RECALLED, LONGEST_DELAY = (4, 8, 16, 32), 8, 48
 _REWARD_CLASSES, _ROWS_A_CELL, _LEAST_STOPS = 4, 5, 10
 _SMALL_CORRELATION = 0.1
 
@@ -65,8 +65,8 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
     both = np.column_stack([episodes.rewards / (np.abs(episodes.rewards).max() or 1), signals, taken])
     both -= np.column_stack([means_by(tasks, each) for each in both.T])[tasks]
     totals, ends = np.append(0, less_fit(both[:, :1], both[:, 1:]).cumsum()), episodes.per_row(episodes.offsets[1:])
-    lags = np.arange(1, min(_LONGEST_DELAY + 1, episodes.longest))
-    edges = np.unique(np.minimum(2 ** np.arange(_LONGEST_DELAY.bit_length() + 1), lags[-1]))
+    lags = np.arange(1, min(LONGEST_DELAY + 1, episodes.longest))
+    edges = np.unique(np.minimum(2 ** np.arange(LONGEST_DELAY.bit_length() + 1), lags[-1]))
     causes, given = _surprises(episodes, rows), signals[rows]
 
     def evidence(firsts: Ints | int, lasts: Ints, level: float) -> Floats:
@@ -74,7 +74,7 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
         return evidence_of(high - low, causes, given, level=level)
 
     lasts, spans = np.append(edges[1:], lags), np.array([suspected]) if suspected else edges
-    sums = evidence(1, spans, min(_LENIENT * (_ROWS / episodes.rows) ** 0.5, 0.1))
+    sums = evidence(1, spans, min(LENIENT * (_ROWS / episodes.rows) ** 0.5, 0.1))
     clear = lasts[evidence(np.append(edges[:-1] + 1, lags), lasts, SIGNIFICANCE) > 1]
     return int(clear.max(initial=spans[sums.argmax()] * (sums.max() > 1)))
 
@@ -90,34 +90,7 @@ def actions_bring_stops(episodes: Episodes, codebook: Codebook) -> bool:
         return False
     stops = episodes.per_row(episodes.ended)[rows, None] & (left[rows, None] <= (1, *_DELAYS))
     given = np.column_stack([_signals(episodes, codebook), episodes.steps / episodes.steps.max(initial=1)])[rows]
-    return bool(evidence_of(stops * 1.0, _surprises(episodes, rows), given, level=_LENIENT).max() > 1)
-
-
-def repeats_earn_less(episodes: Episodes, codebook: Codebook) -> bool:
-    """Whether taking an action at random lowers what the same action earns later in the episode, as in a rotting
-    bandit (Levine, Crammer and Mannor, 2017).
-
-    Actions are pooled, since among many each is seldom taken again. The worst is left out: where only one wears, as
-    running a machine does, the others may undo that, and a model of the state does better than a count.
-    """
-    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
-    if not episodes.repeats.any():
-        return False
-    columns, free = informative_columns(episodes, codebook.places.values()), episodes.available
-    residuals = _unexplained(episodes, columns, episodes.rewards)
-    residuals -= means_by(episodes.steps, residuals)[episodes.steps]
-    opened = episodes.open_actions
-
-    def effects(action: int) -> Floats:
-        own = residuals * (taken := free & (episodes.actions == action))
-        later = episodes.per_row(episodes.per_episode(own)) - episodes.running(own)
-        return taken.mean() * later * (taken / episodes.known_propensities - free * opened[:, action])
-
-    terms = worst = 0 * residuals
-    for own in map(effects, np.unique(episodes.actions[free])):
-        terms, worst = terms + own, min(worst, own, key=np.sum)
-    terms = terms - worst
-    return bool(terms.sum() < ndtri(SIGNIFICANCE) * np.linalg.norm(terms))
+    return bool(evidence_of(stops * 1.0, _surprises(episodes, rows), given, level=LENIENT).max() > 1)
 
 
 def with_tail(delay: int) -> int:
@@ -144,8 +117,8 @@ def logger_follows_luck(episodes: Episodes, columns: Sequence[int]) -> bool:
     """Whether the logger repeats an action that did well, and what an action has earned so far in an episode foretells
     what it earns next, as a bandit's arm does. Luck is what these columns, the task and the moves do not explain."""
     episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
-    residuals, rows = _unexplained(episodes, columns, episodes.rewards), episodes.followed
-    repeated = _unexplained(episodes, columns, (np.roll(episodes.moves, -1) == episodes.moves) * 1.0)
+    residuals, rows = unexplained(episodes, columns, episodes.rewards), episodes.followed
+    repeated = unexplained(episodes, columns, (np.roll(episodes.moves, -1) == episodes.moves) * 1.0)
     if not _rises_with(repeated[rows], residuals[rows], np.zeros((len(rows), 0))):
         return False
 
@@ -160,7 +133,7 @@ def logger_follows_luck(episodes: Episodes, columns: Sequence[int]) -> bool:
     return _rises_with(own, residuals, given)
 
 
-def _unexplained(episodes: Episodes, columns: Sequence[int], values: Floats) -> Floats:
+def unexplained(episodes: Episodes, columns: Sequence[int], values: Floats) -> Floats:
     """Less their means in cells as fine as the rows allow, and then less what boosted trees make of the rest."""
     tasks = episodes.per_row(episodes.tasks) * (not has_single_records(episodes))
     given = [episodes.moves, tasks, episodes.lagged(episodes.moves, -1), *episodes.observations.T[[*columns]]]

@@ -18,9 +18,10 @@ from kinrl.logs.horizons import without_horizon_endings
 from kinrl.logs.log import Log, with_rewards
 from kinrl.logs.roles import PLACE_IN_TASK
 from kinrl.models.deadlines import with_deadline
-from kinrl.models.dependence import actions_bring_stops, actions_change_signals, repeats_earn_less
+from kinrl.models.dependence import actions_bring_stops, actions_change_signals
 from kinrl.models.propensities import estimate_behaviour
 from kinrl.models.survival import restricted_times
+from kinrl.models.wear import Wear
 from kinrl.preprocessing.derived_columns import effects_change_with_time
 from kinrl.preprocessing.options import prices_of
 from kinrl.settings import Settings
@@ -87,13 +88,9 @@ def about(
     rewards = net(rewards)
     seen = rewards if whole else net(seen)
     last = seen[episodes.lasts]
-    earlier = np.delete(seen, episodes.lasts[episodes.ended]) if episodes.length_is_earned else seen
-    # Where every episode has the same steps, the last may still earn what no other does.
-    earlier = (
-        seen[episodes.followed]
-        if len(episodes) < episodes.rows < MOST_SHUFFLED_ROWS and not np.ptp(episodes.lengths)
-        else earlier
-    )
+    # An ending, or the last of a fixed number of steps, may earn what no other row does.
+    fixed = len(episodes) < episodes.rows < MOST_SHUFFLED_ROWS and not np.ptp(episodes.lengths)
+    earlier = np.delete(seen, episodes.lasts) if episodes.length_is_earned or fixed else seen
     earlier = earlier if np.isfinite(earlier).any() else seen
     low, high = float(np.fmin.reduce(earlier)), float(np.fmax.reduce(earlier))
     extremes = low, high, float(np.fmin.reduce(last, initial=low)), float(np.fmax.reduce(last, initial=high))
@@ -113,9 +110,9 @@ def _with_timing(log: Log, settings: Settings) -> Log:
     if steps <= STAGES:
         return log
     episodes = log.episodes.chopped(_TESTED_ROWS).sample(_TESTED_ROWS, np.random.default_rng(0))
-    drifting = settings.observe_time is not False and not is_staged(steps)
-    drifting = drifting and effects_change_with_time(episodes, episodes.steps)
-    wearing = repeats_earn_less(episodes, log.codebook)
+    wear, drifting = Wear.of(episodes, log.codebook), settings.observe_time is not False and not is_staged(steps)
+    drifting = drifting and (effects_change_with_time(episodes, episodes.steps) or wear.is_slow)
+    wearing = wear.is_shared
     if (drifting or wearing) and actions_change_signals(episodes, log.codebook):
         drifting, wearing = False, wearing and episodes.action_count > FEW_ACTIONS
     timing = replace(log.episodes.timing, drifting=drifting, wearing=wearing)

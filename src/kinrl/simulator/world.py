@@ -81,13 +81,13 @@ class Simulator:
         trend, errors = self.trend.expected(memory[:, : len(self.recurrence.used)], told), self.trend.errors
         return ahead._replace(centres=trend[:, None] + errors * ahead.centres, spreads=errors * ahead.spreads)
 
-    def expected_rewards(self, episodes: Episodes) -> Floats:
-        """`[rows]`: given each logged row's past and its move."""
+    def expected(self, episodes: Episodes) -> tuple[Floats, Floats]:
+        """`[rows]` each: the reward and the chance of an ending, given each logged row's past and its move."""
         traits = self.traits[episodes.per_row(np.minimum(episodes.tasks, len(self.traits) - 1))]
         standard = self.recurrence.inputs.standard(self.history.values(episodes.offsets, inputs_of(episodes, traits)))
         memories = np.hstack([standard, self.recurrence.states(episodes.offsets, standard)])
-        reward, means = self.columns.numbers[0], self.outlook(episodes, memories)[1]
-        return (reward.level + reward.scale * means.mean(axis=0, dtype=float)) * episodes.record.get(DECAY, 1)
+        reward, (endings, means) = self.columns.numbers[0], self.outlook(episodes, memories).mean(axis=1, dtype=float)
+        return (reward.level + reward.scale * means) * episodes.record.get(DECAY, 1), endings
 
     def outlook(self, episodes: Episodes, memories: Floats) -> Floats:
         """`[2, members, rows]`: the chance of an ending, and the mean reward in the network's units."""

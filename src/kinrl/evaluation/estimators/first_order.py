@@ -15,6 +15,7 @@ import numpy as np
 from kinrl.arrays import Floats, sums_by
 from kinrl.evaluation.estimators.marginalized import part_scores
 from kinrl.evaluation.estimators.protocol import Basis, by_parts, cached
+from kinrl.evaluation.folds import Part
 from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay, Replay
 from kinrl.models.returns import weighted_ahead
@@ -33,7 +34,7 @@ class FirstOrder:
 def _scores(replay: PartReplay) -> Scores:
     part, estimand = replay.part, replay.part.estimand
     if part.owner.follows_states:
-        known, rewards = part_scores(replay), part.surprises
+        known, rewards = part_scores(replay), part.surprises.rewards
         if replay.simulated:
             known = known.moved_to(float(replay.simulated.returns.mean()))
         elif replay.modelled:
@@ -41,7 +42,17 @@ def _scores(replay: PartReplay) -> Scores:
     else:
         earned = estimand.returns[estimand.owners[part.sampled]] * part.sizes
         known, rewards = Scores(earned, part.sizes, np.ones(len(earned))), part.held_episodes.rewards
+    if part.held_episodes.length_is_earned and part.owner.delay < len(estimand.recorded):
+        # An ending within the delay also forgoes all that would have come after it.
+        rewards = rewards - part.worth_of_going_on * unforeseen_endings(part)
+        rewards -= rewards.mean()
     return replace(known, totals=known.totals + effects(replay, rewards, part.owner.delay))
+
+
+def unforeseen_endings(part: Part) -> Floats:
+    """`[held-out rows]`: those that no model of a state accounts for, with a mean of 0."""
+    endings = part.surprises.endings if part.owner.follows_states else part.held_episodes.endings
+    return endings - endings.mean()
 
 
 def reward_effects(replay: PartReplay, delay: int) -> Floats:

@@ -51,7 +51,7 @@ def _scores(replay: PartReplay, logged: PartReplay) -> Scores:
     clusters = numbered((whole if estimand.units.clusters is None else estimand.units.clusters)[part.sampled])
     noise = np.random.default_rng(part.seed).choice([-1.0, 1.0], int(clusters.max()) + 1)[clusters]
     noise *= error * sizes.sum() / np.linalg.norm(np.bincount(clusters, sizes))
-    correction = Scores(effects(replay, part.surprises, 0), sizes, np.ones(len(sizes)))
+    correction = Scores(effects(replay, part.surprises.rewards, 0), sizes, np.ones(len(sizes)))
     # The logger's states are not the policy's, so this check may lower the value but never raise it.
     estimate = float(own.returns.mean() - _CARRIED * miss) + min(correction.estimate, 0)
     return replace(correction, totals=correction.totals + (by_task + noise) * sizes).moved_to(estimate)
