@@ -40,9 +40,9 @@ def _compounded_hazard(replay: Replay) -> float:
     episodes = sum(each.part.sizes.sum() for each in replay.parts)
     added = np.concatenate([effects(each, unforeseen_endings(each.part), delay) for each in parts]) / episodes
     logged, worth = replay.estimand.log.episodes, np.mean([each.part.worth_of_going_on for each in parts])
-    usual = np.mean(logged.ended * replay.estimand.discount ** (logged.lengths - 1.0))
+    usual = float(np.mean(logged.ended * replay.estimand.discount ** (logged.lengths - 1.0)))
     rise = np.clip((added.sum() + np.linalg.norm(added)) / usual, 0, min(-np.log(usual), _MOST_RISE))
-    return float(max(worth, 0) * usual * (np.expm1(rise) - rise))
+    return float(max(float(worth), 0) * usual * (np.expm1(rise) - rise))
 
 
 def uncredited(replay: Replay, gain: float) -> float:

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Ints
 from kinrl.learners.hidden_state.selection import PolicySelection
 from kinrl.models.behaviour import favoured
 from kinrl.policies.partition import Partition
@@ -21,7 +21,7 @@ _ROWS_TO_OVERRULE = 500
 _TINY_ROWS, _MOST_TINY = 100, 4
 
 
-def with_few_tiny_groups(partition: Partition, rows: Floats) -> Partition:
+def with_few_tiny_groups(partition: Partition, rows: np.ndarray) -> Partition:
     """A tiny group costs as much to fit as a large one, and learns little. Past a few, the smallest become one.
 
     `rows` is `[tasks]`.
