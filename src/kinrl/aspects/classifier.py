@@ -159,8 +159,8 @@ class Classifier:
         truths = self._classes_of(views.labels)
         recording = Recording.of(views.angles, objects_in(views), self._inspector.step)
         decisions = self._decisions(views.features, views.angles, recording)
-        swept = np.array(list(self._swept(views, recording, looks))).T
-        by_looks: Floats = np.mean(truths == swept, axis=1) if looks else np.zeros(0)
+        swept = np.array(list(self._swept(views, recording, looks))).T if looks else ()
+        by_looks = [np.mean(truths == each) for each in swept]
         accuracy = (decisions.labels == self.classes_[truths]).mean()
         return Performance(float(accuracy), float(decisions.looks.mean()), tuple(map(float, by_looks)))
 

@@ -39,10 +39,10 @@ def _compounded_hazard(replay: Replay) -> float:
         return 0.0
     episodes = sum(each.part.sizes.sum() for each in replay.parts)
     added = np.concatenate([effects(each, unforeseen_endings(each.part), delay) for each in parts]) / episodes
-    logged, worth = replay.estimand.log.episodes, np.mean([each.part.worth_of_going_on for each in parts])
-    usual = float(np.mean(logged.ended * replay.estimand.discount ** (logged.lengths - 1.0)))
+    logged, worth = replay.estimand.log.episodes, float(np.mean([each.part.worth_of_going_on for each in parts]))
+    usual = float(np.mean(logged.ended * replay.estimand.discount ** (logged.lengths - 1.0))) + 1e-300
     rise = np.clip((added.sum() + np.linalg.norm(added)) / usual, 0, min(-np.log(usual), _MOST_RISE))
-    return float(max(float(worth), 0) * usual * (np.expm1(rise) - rise))
+    return float(max(worth, 0) * usual * (np.expm1(rise) - rise))
 
 
 def uncredited(replay: Replay, gain: float) -> float:

@@ -77,7 +77,7 @@ def validations_for(
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
     validations = parallel_map(lambda job: validation(*job), jobs)
-    if shape.timing.settles and not shape.simulator_judges:
+    if log.episodes.timing.settles and not shape.simulator_judges:
         # Regressions that are alike at every step cannot follow a policy that times its effort.
         for each in validations:
             each.delay, each.refuted = shape.steps, True
