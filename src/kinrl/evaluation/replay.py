@@ -58,6 +58,8 @@ class SimulatedRuns:
     """Of the returns with their noise."""
     novelty: float
     """From 0, where every decision is in a situation like some that were logged, towards 1."""
+    plain_novelty: float
+    """The same, with no extra weight on prizes or on moves without support."""
     unfamiliar: float
     """The share of decisions in situations that are at all outside the logged ones."""
     stake: float
@@ -132,9 +134,10 @@ class PartReplay:
         episodes = found.episodes
         # A prize may be won in a few unfamiliar steps, after many familiar ones.
         prizes = (found.expected - logged.rewards.mean()).clip(min=1e-300)
-        novelty = max(
+        plain, prized = (
             np.average(-np.expm1(-found.novelty), weights=discounts[episodes.steps] * each) for each in (1, prizes)
         )
+        novelty = max(plain, prized)
         outside = outside_ranges(part.owner.simulator.columns, logged, episodes)
         if support := part.owner.simulator.support:
             # As in a table, all that follows a move without support rests on a guess.
@@ -148,6 +151,7 @@ class PartReplay:
             found.returns(discounts),
             float(found.returns(discounts, episodes.rewards).std()),
             float(novelty),
+            float(plain),
             float(np.average(found.novelty > 0, weights=discounts[episodes.steps])),
             _stake(episodes, found.expected, discounts, settles=logged.timing.settles),
             float(np.average(outside, weights=discounts[episodes.steps])),
@@ -211,12 +215,13 @@ class Replay:
         assert self._rows is not None
         return self._rows
 
-    def extrapolated(self, gain: float) -> float:
+    def extrapolated(self, gain: float, *, excused: float = 0.0) -> float:
         """How much of a gain rests on situations unlike any logged, by the simulators, tables or counts of doses.
 
         There the policy may lose its gain. Among numbers it may also earn a whole spread of the logger's rewards less.
+        The share of a simulator's plain novelty that is `excused` does not count.
         """
-        found = [own.novelty * max(abs(gain), usual.stake) for own, usual in self._runs]
+        found = [(own.novelty - excused * own.plain_novelty) * max(abs(gain), usual.stake) for own, usual in self._runs]
         tables = [each.modelled for each in self.parts if each.part.group.tabular and each.modelled]
         found += [max(each.novelty * abs(gain), each.depleted) for each in tables]
         if self.estimand.log.episodes.timing.counts_actions and not self._runs:

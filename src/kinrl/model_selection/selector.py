@@ -153,8 +153,8 @@ class Selector:
         def standing(name: str) -> HeldOutGain:
             own, (gain, error) = fit.candidates[name], self._difference(entries(name), None, folds)
             replay = replay_of([self.validations[fold] for fold in folds], [entries(name)[fold] for fold in folds])
-            # A simulator's run through unfamiliar situations is a guess, which may as well be too low as too high.
-            guessed = replay.extrapolated(gain) / (2 if self.validations[0].simulator else 1) + unpaid(replay, gain)
+            # A simulator's guess at unfamiliar situations may be too low as well as too high, unless it pays a prize.
+            guessed = replay.extrapolated(gain, excused=0.5) + unpaid(replay, gain)
             return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed)
 
         standings = {name: standing(name) for name in names}
