@@ -7,7 +7,7 @@ that was logged, so the more a policy leaves familiar situations, the more its l
 import numpy as np
 
 from kinrl.arrays import Floats
-from kinrl.evaluation.estimators.first_order import effects, reward_effects, unforeseen_endings
+from kinrl.evaluation.estimators.first_order import ending_effects, reward_effects
 from kinrl.evaluation.replay import Replay
 
 _MOST_RISE = 2.0
@@ -38,7 +38,7 @@ def _compounded_hazard(replay: Replay) -> float:
     if not parts or not (delay := parts[0].part.owner.delay):
         return 0.0
     episodes = sum(each.part.sizes.sum() for each in replay.parts)
-    added = np.concatenate([effects(each, unforeseen_endings(each.part), delay) for each in parts]) / episodes
+    added = np.concatenate([ending_effects(each, delay) for each in parts]) / episodes
     logged, worth = replay.estimand.log.episodes, float(np.mean([each.part.worth_of_going_on for each in parts]))
     usual = float(np.mean(logged.ended * replay.estimand.discount ** (logged.lengths - 1.0))) + 1e-300
     rise = np.clip((added.sum() + np.linalg.norm(added)) / usual, 0, min(-np.log(usual), _MOST_RISE))

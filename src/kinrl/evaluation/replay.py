@@ -160,9 +160,12 @@ class PartReplay:
 
 def _stake(episodes: Episodes, expected: Floats, discounts: Floats, *, settles: bool) -> float:
     """A settlement comes once, so beside one no step counts for over three spreads of its own."""
+    reached = np.bincount(episodes.steps) / len(episodes) * discounts[: episodes.longest]
+    stake = float(expected.std() * reached.sum())
+    if not settles:
+        return stake
     spreads = np.sqrt(means_by(episodes.steps, (expected - means_by(episodes.steps, expected)[episodes.steps]) ** 2))
-    reached = np.bincount(episodes.steps) / len(episodes) * discounts[: len(spreads)]
-    return float(min(expected.std() * reached.sum(), 3 * spreads @ reached if settles else np.inf))
+    return min(stake, float(3 * spreads @ reached))
 
 
 class _Logged:

@@ -41,7 +41,7 @@ def reward_weights(episodes: Episodes, discount: float) -> Floats:
     """
     lowest = float(episodes.rewards.min())
     shift = max(-lowest, 0) if episodes.length_is_earned else -lowest
-    discounts = discount ** np.arange(episodes.longest)
+    discounts = float(discount) ** np.arange(episodes.longest)
     weights = discounts[episodes.steps] * (episodes.rewards + shift)
     remaining = discounts.sum() - discounts.cumsum()[episodes.lengths - 1]
     weights[episodes.lasts] += shift * remaining.clip(min=0) * episodes.ended

@@ -44,25 +44,33 @@ def _scores(replay: PartReplay) -> Scores:
         known, rewards = Scores(earned, part.sizes, np.ones(len(earned))), part.held_episodes.rewards
     if part.held_episodes.length_is_earned and part.owner.delay < len(estimand.recorded):
         # An ending within the delay also forgoes all that would have come after it.
-        rewards = rewards - part.worth_of_going_on * unforeseen_endings(part)
+        rewards = rewards - part.worth_of_going_on * _unforeseen_endings(part)
         rewards -= rewards.mean()
     return replace(known, totals=known.totals + effects(replay, rewards, part.owner.delay))
 
 
-def unforeseen_endings(part: Part) -> Floats:
+def _unforeseen_endings(part: Part) -> Floats:
     """`[held-out rows]`: those that no model of a state accounts for, with a mean of 0."""
     endings = part.surprises.endings if part.owner.follows_states else part.held_episodes.endings
     return endings - endings.mean()
 
 
 def reward_effects(replay: PartReplay, delay: int) -> Floats:
-    """`effects` on the logged rewards. They are kept, since every choice and comparison asks for them again."""
+    return _kept_effects(replay, "rewards", replay.part.held_episodes.rewards, delay)
+
+
+def ending_effects(replay: PartReplay, delay: int) -> Floats:
+    return _kept_effects(replay, "endings", _unforeseen_endings(replay.part), delay)
+
+
+def _kept_effects(replay: PartReplay, name: str, values: Floats, delay: int) -> Floats:
+    """They are kept, since every choice and comparison asks for them again."""
     part = replay.part
 
     def scores(replay: PartReplay) -> Scores:
-        return Scores(effects(replay, part.held_episodes.rewards, delay), part.sizes, np.ones(len(part.sizes)))
+        return Scores(effects(replay, values, delay), part.sizes, np.ones(len(part.sizes)))
 
-    found = cached(replay, f"effects within {delay} steps", scores)
+    found = cached(replay, f"effects on {name} within {delay} steps", scores)
     assert found is not None
     return found.totals
 
