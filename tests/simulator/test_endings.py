@@ -6,7 +6,7 @@ from numeric_worlds import World
 
 import kinrl
 from kinrl.serving.world import World as Learnt
-from kinrl.simulator.world import Runs
+from kinrl.simulator.runs import Runs
 
 
 class Subscribers(World):

@@ -11,7 +11,8 @@ from kinrl.errors import InputError
 from kinrl.logs.codebook import Column
 from kinrl.serving.world import World
 from kinrl.simulator.rollouts import open_actions
-from kinrl.simulator.world import Runs, Starts
+from kinrl.simulator.runs import Runs
+from kinrl.simulator.world import Starts
 
 _STARTS = 2000
 

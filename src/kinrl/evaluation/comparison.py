@@ -169,12 +169,12 @@ class Comparison:
             guessed = _EXTRAPOLATED * float(np.max(doubts))
             policy, gain = policy.widened(guessed), gain.widened(guessed)
         owner = self.own.replay.parts[0].part.owner
-        if refuted := FIRST_ORDER in self._gains and owner.refuted:
+        if doubted := FIRST_ORDER in self._gains and owner.doubted:
             # The other estimators share one blind spot, so their agreement is no comfort.
             late = inference.at(self.tail).interval([self._gains[FIRST_ORDER]])
             gain = gain.including(late.estimate - late.margin).including(late.estimate + late.margin)
             gain = replace(gain, estimate=late.estimate) if owner.follows_states and not simulated else gain
-        if refuted or simulated or (self.steady and not self.rival):
+        if doubted or simulated or (self.steady and not self.rival):
             policy = gain.moved_to(logger.estimate + gain.estimate)
         return policy, logger, gain
 

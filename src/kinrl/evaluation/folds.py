@@ -67,7 +67,9 @@ class HeldOut:
     follows_states: bool = False
     """A simulator or a model of labels follows what the actions steer."""
     refuted: bool = False
-    """Actions move later rewards in a way that the models did not expect, or may so move endings."""
+    """Actions move later rewards or endings in a way that the models did not expect."""
+    doubted: bool = False
+    """That is so, or it cannot be ruled out."""
 
     def __post_init__(self) -> None:
         estimand, fold, groups, seed = self.estimand, self.fold, self.groups, self.seed

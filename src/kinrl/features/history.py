@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Floats, Ints
 from kinrl.caching import lazy
 from kinrl.logs.episodes import Episodes
 
@@ -92,26 +92,26 @@ class History:
     def advance(self, memory: Floats, inputs: Floats) -> Floats:
         """Take in one row of `[episodes, inputs]`."""
         places, codes, _, rates, restarts, _ = self._table
-        read, values, held = self._decoded(inputs)[:, places], memory[:, 0], memory[:, 1]
+        # Features go first, so that those of one summary are whole rows.
+        read, before, codes = self._decoded(inputs).T[places], memory.transpose(1, 2, 0), codes[:, None]
         signals = np.where(codes == NUMBER, read, np.where(codes == MISSING, np.isnan(read), read == codes))
-        seen = ~np.isnan(signals)
-        latest = np.where(seen, signals, values)
-        memory = np.stack([latest, held], axis=1)
+        after = np.stack([np.where(np.isnan(signals), before[0], signals), before[1]])
         for summary, own in self._by_summary.items():
+            signal, (values, held), rate = signals[own], before[:, own], rates[own, None]
+            seen = ~np.isnan(signal)
             if summary == "change":
-                found = np.where(seen & ~np.isnan(held), signals - held, 0), np.where(seen, signals, held)
+                found = np.where(seen & ~np.isnan(held), signal - held, 0), np.where(seen, signal, held)
             elif summary == "mean":
-                counts = np.where(inputs[:, [self.columns]] == restarts, 0, held) + seen
-                found = values + np.maximum(rates, 1 / np.fmax(counts, 1)) * (latest - values), counts
+                counts = np.where(inputs[:, self.columns] == restarts[own, None], 0, held) + seen
+                found = values + np.maximum(rate, 1 / np.fmax(counts, 1)) * (after[0, own] - values), counts
             elif summary == "since":
-                found = np.where(signals == 1, 1, values + 1), held
+                found = np.where(signal == 1, 1, values + 1), held
             elif summary == "total":
-                found = values + (signals == 1), held
+                found = values + (signal == 1), held
             else:
-                found = held >= rates, 2 * (held - rates * (held >= rates)) + (signals == 1)
-            np.copyto(memory[:, 0], found[0], where=own)
-            np.copyto(memory[:, 1], found[1], where=own)
-        return memory
+                found = held >= rate, 2 * (held - rate * (held >= rate)) + (signal == 1)
+            after[0, own], after[1, own] = found
+        return after.transpose(2, 0, 1)
 
     def values(self, offsets: Ints, inputs: Floats) -> Floats:
         """`[rows, features]`, from the `[rows, inputs]` of whole episodes."""
@@ -133,9 +133,9 @@ class History:
         return {each.inputs: each for each in self.features if each.numbers or each.less}
 
     @lazy
-    def _by_summary(self) -> dict[str, Bools]:
+    def _by_summary(self) -> dict[str, Ints]:
         summaries = np.array([each.summary for each in self.features])
-        return {summary: summaries == summary for summary in {*summaries.tolist()} - {"latest"}}
+        return {summary: np.flatnonzero(summaries == summary) for summary in {*summaries.tolist()} - {"latest"}}
 
     @lazy
     def _table(self) -> tuple[Ints, Ints, Ints, Floats, Ints, Floats]:

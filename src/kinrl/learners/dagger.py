@@ -45,7 +45,7 @@ def tree_in(
 
     def tried(policy: ScoringPolicy) -> float:
         own = TaskPolicies.shared(policies.tasks, Choice(policy, ""))
-        found = played(simulator, log.codebook, own, starts, len(discounts), np.random.default_rng(seed))
+        found = played(simulator, log.codebook, own, starts, len(discounts), np.random.default_rng(seed), cautious=True)
         met = found.episodes
         chances = discounts[met.steps] * met.available + 1e-12
         rows = rng.choice(met.rows, _ROWS, p=chances / chances.sum())

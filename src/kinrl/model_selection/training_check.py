@@ -25,7 +25,9 @@ def training_failed(whole: Candidate, folds: Sequence[Candidate], log: Log, disc
     starts = Starts.of(log.episodes, _RUNS, np.random.default_rng(seed))
 
     def returns(policies: TaskPolicies | None) -> Floats:
-        found = played(simulator, log.codebook, policies, starts, len(discounts), np.random.default_rng(seed))
+        found = played(
+            simulator, log.codebook, policies, starts, len(discounts), np.random.default_rng(seed), cautious=True
+        )
         return found.returns(discounts, found.cautious)
 
     vouched = np.mean([returns(each.policies) for each in folds], axis=0)

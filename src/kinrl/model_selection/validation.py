@@ -80,17 +80,19 @@ def validations_for(
     if log.episodes.timing.settles and not shape.simulator_judges:
         # Regressions that are alike at every step cannot follow a policy that times its effort.
         for each in validations:
-            each.delay, each.refuted = shape.steps, True
-    elif (missed := _missed_delay([part for each in validations for part in each.parts], shape)) > 1 or shape.delay > 1:
+            each.delay, each.doubted = shape.steps, True
+        return validations
+    shown, possible = _missed_delays([part for each in validations for part in each.parts], shape)
+    if possible > 1 or shape.delay > 1:
         follows_states = modelled or bool(shape.steered and shape.simulator_judges)
         for each in validations:
-            each.follows_states, each.refuted = follows_states, missed > 1
-            each.delay = max(0 if follows_states else shape.reach, with_tail(missed) if each.refuted else 0)
+            each.follows_states, each.refuted, each.doubted = follows_states, shown > 1, possible > 1
+            each.delay = max(0 if follows_states else shape.reach, with_tail(possible) if each.doubted else 0)
     return validations
 
 
-def _missed_delay(parts: Sequence[Part], shape: LogShape) -> int:
-    """How many steps later an action may still move what the models did not expect, of the reward or of an ending.
+def _missed_delays(parts: Sequence[Part], shape: LogShape) -> tuple[int, int]:
+    """How many steps later an action clearly moves what the models did not expect, and how many later it may.
 
     A rise in the hazard too faint for any test can outweigh a clear gain. So where the models can hardly foresee
     endings, a late one is never ruled out.
@@ -99,7 +101,7 @@ def _missed_delay(parts: Sequence[Part], shape: LogShape) -> int:
     # Where nothing is earned on the way, the test of the rewards is that of the endings.
     at_risk = episodes.length_is_earned and shape.steps > STAGES and episodes.rewards[episodes.followed].any()
     if not (at_risk or shape.delay > 1):
-        return 0
+        return 0, 0
     rewards, endings = np.hstack(parallel_map(lambda part: part.surprises, parts))
     # Folds may cut a long episode into blocks, and an effect crosses from one to the next.
     rows, places = np.unique(np.concatenate([part.rows[part.held] for part in parts]), return_index=True)
@@ -108,8 +110,8 @@ def _missed_delay(parts: Sequence[Part], shape: LogShape) -> int:
         delays.append(longest_delay(replace(held, rewards=rewards[places]), codebook, shape.delay))
     if at_risk:
         delays.append(longest_delay(replace(held, rewards=endings[places]), codebook))
-        delays.append(_LATE_ENDINGS if endings.var() > _UNFORESEEN * held.endings.var() else 0)
-    return max(delays)
+    unforeseen = at_risk and endings.var() > _UNFORESEEN * held.endings.var()
+    return max(delays), max(*delays, _LATE_ENDINGS if unforeseen else 0)
 
 
 def _simulator(estimand: Estimand, fold: Fold, shape: LogShape, rng: np.random.Generator) -> Simulator:

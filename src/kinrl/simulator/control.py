@@ -13,9 +13,10 @@ import optax
 
 from kinrl.arrays import Floats, draw
 from kinrl.policies.smooth import Basis, Smooth
-from kinrl.simulator.jit import compiled
+from kinrl.simulator.jit import compiled, moments_for
 from kinrl.simulator.network import Weights
-from kinrl.simulator.world import Runs, Simulator, Starts
+from kinrl.simulator.runs import Runs
+from kinrl.simulator.world import Simulator, Starts
 
 RUNS, _STEPS, _ROUNDS, _BATCHES, _PASSES = 256, 16, 60, 4, 3
 _WIDTH, _RATE, _TRACE, _CLIP, _ENTROPY = 64, 0.01, 0.95, 0.3, 0.05
@@ -41,11 +42,11 @@ def trained_actor(
     """Scores of the simulator's features and state, and about how much reward a unit of them is worth."""
     first = rng.integers(len(starts.tasks), size=RUNS)
     runs, reward = (
-        Runs(simulator, Starts(starts.readings[first], starts.tasks[first]), rng),
+        Runs(simulator, Starts(starts.readings[first], starts.tasks[first]), rng, cautious=True),
         simulator.columns.numbers[0],
     )
     weights = _initial(runs.memory.shape[1], simulator.action_count, rng) | _own_counts(simulator, runs.memory.shape[1])
-    moments, rounds = _OPTIMISER.init(weights), round(_ROUNDS * effort)
+    moments, rounds = moments_for(_OPTIMISER, weights), round(_ROUNDS * effort)
     horizon, level = min(1 / (1 - aim.discount), simulator.steps), 0.0 if aim.ending else reward.level
     unit = max(reward.scale, abs(reward.level) * aim.ending) * horizon**0.75
     longest = min(simulator.steps, round(3 * horizon))

@@ -23,7 +23,7 @@ from kinrl.policies.recurrent import Recurrence, gated
 from kinrl.policies.smooth import Basis
 from kinrl.simulator import network
 from kinrl.simulator.columns import Columns
-from kinrl.simulator.jit import compiled
+from kinrl.simulator.jit import compiled, moments_for
 from kinrl.simulator.jitter import Jitter
 from kinrl.simulator.network import COMPONENTS, MEMBERS, Weights
 from kinrl.simulator.trend import Trend
@@ -103,10 +103,9 @@ def fitted_simulator(
     )
     standard[:, -VECTOR:] = episodes.per_row(traits[episodes.tasks, -VECTOR:])
     memories = np.hstack([standard, recurrence.states(episodes.offsets, standard)])
-    onward = float(rows["means"][:, 1].min()), float(rows["means"][:, 1].max())
     closings = np.zeros(1) if episodes.timing.closing is None else episodes.timing.closing
     parts = history, recurrence, weights, trend, columns, factors, traits, behaviour_policy, _whitener(memories)
-    ending = onward, episodes.default_action, episodes.longest, closings
+    ending = _limits(rows["means"], episodes), episodes.default_action, episodes.longest, closings
     simulator = Simulator(*parts, 1.0, np.inf, *ending, episodes.timing.wearing)
     if episodes.ended.any():
         offsets = _ending_offsets(simulator.outlook(episodes, memories)[0], episodes)
@@ -137,6 +136,13 @@ def _ending_offsets(chances: Floats, episodes: Episodes) -> Floats:
     )
     noise = (variance / (variance + 1)).sum(axis=1) / ((excess**2 / (variance + 1)).sum(axis=1) + 1e-12)
     return np.log1p((excess / (variance + 1)).clip(-0.7, 2)) * (1 - noise[:, None]).clip(min=0)
+
+
+def _limits(means: Floats, episodes: Episodes) -> Floats:
+    """A row at which a record merely stops may have been an ending, so it counts only where stops settle."""
+    kinds = np.flatnonzero(~episodes.endings) if episodes.timing.settles else episodes.followed, episodes.lasts
+    going, ending = (means[rows if len(rows) else slice(None), 0] for rows in kinds)
+    return np.array([[own.min(), own.max()] for own in (going, means[:, 1], ending)]).T
 
 
 def _ceiling(expected: Floats, rewards: Floats) -> float:
@@ -257,7 +263,7 @@ def _trained(
     checked = np.resize(np.flatnonzero(checking)[::_WINDOW], (_CHECKED_BATCHES, _WINDOWS))
     checks = np.tile(checking, (MEMBERS, 1)).astype(np.float32)
     updates = int(_UPDATES * effort) // _CHECKS * _CHECKS
-    state = _Training(weights, weights, _OPTIMISER.init(weights))
+    state = _Training(weights, weights, moments_for(_OPTIMISER, weights))
     best, least, usable = weights, np.inf, np.flatnonzero(checking == 0)
     for update in range(1, updates + 1):
         rate = _RATE * min(update / 20, 1, 0.02 + 1.5 * (1 - update / updates))

@@ -10,6 +10,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
 
 import jax
+import numpy as np
 
 _OPTIONS = {
     # Arrays are so small that threads gain nothing, and Eigen's and YNNPACK's sums depend on the number of cores.
@@ -25,3 +26,8 @@ _OPTIONS = {
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(function, compiler_options=_OPTIONS, **options)
+
+
+def moments_for(optimiser: Any, weights: Any) -> Any:
+    """Adam's first state, which is all zeros. JAX would compile a program to make each array of them."""
+    return jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), jax.eval_shape(optimiser.init, weights))

@@ -43,9 +43,15 @@ def forecast(weights: Weights, last: Any, numbers: int, arrays: Any = np) -> For
     return Forecast(last @ weights["means"] + weights["means bias"], shares[..., 0], centres, spreads, logits)
 
 
+def shares_of(ahead: Forecast) -> Any:
+    """The components' probabilities. `softmax` takes five times as long over so short an axis."""
+    odds = np.exp((ahead.shares - ahead.shares[..., :1]).clip(max=50))
+    return odds / np.einsum("...k->...", odds)[..., None]
+
+
 def ending_chances(ahead: Forecast, shares: Any) -> Any:
     """Given the components' probabilities."""
-    return (shares * expit(ahead.logits[..., 1] - ahead.logits[..., 0])).sum(axis=-1)
+    return np.einsum("...k,...k->...", shares, expit(ahead.logits[..., 1] - ahead.logits[..., 0]))
 
 
 def mean_rewards(ahead: Forecast, ending: Any) -> Any:

@@ -9,7 +9,8 @@ from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import Episodes, offsets_of
 from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.tasks import TaskPolicies
-from kinrl.simulator.world import Runs, Simulator, Starts
+from kinrl.simulator.runs import Runs
+from kinrl.simulator.world import Simulator, Starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,11 @@ def played(
     starts: Starts,
     steps: int,
     rng: np.random.Generator,
+    *,
+    cautious: bool = False,
 ) -> Played:
     """None stands for the logger. Policies that are given the same `rng` meet the same luck."""
-    runs, count, rows = Runs(simulator, starts, rng), len(starts.tasks), []
+    runs, count, rows = Runs(simulator, starts, rng, cautious=cautious), len(starts.tasks), []
     player = policies and _Player(policies, starts.tasks)
     owners, alive, decay = np.arange(count), np.ones(count, bool), np.ones(count)
     for _ in range(steps):
@@ -68,7 +71,7 @@ def played(
             owners, decay, alive = owners[alive], decay[alive], alive[alive]
     whose, *others = map(np.concatenate, zip(*rows, strict=True))
     order = np.argsort(whose, kind="stable")
-    readings, codes, actions, propensities, available, opened, decay, expected, drawn, *_, cautious, novelty = (
+    readings, codes, actions, propensities, available, opened, decay, expected, drawn, *_, lowered, novelty = (
         each[order] for each in others
     )
     episodes = Episodes(
@@ -86,7 +89,7 @@ def played(
         numbers={place: readings[:, place] for place, each in enumerate(codebook.columns) if each.edges is not None},
         allowed=None if opened.all() else opened,
     )
-    return Played(episodes, expected, decay, cautious, novelty)
+    return Played(episodes, expected, decay, lowered, novelty)
 
 
 def open_actions(runs: Runs, codebook: Codebook) -> Bools | None:

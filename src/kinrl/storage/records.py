@@ -98,7 +98,7 @@ _SIMULATOR = (
     Record(
         "Simulator",
         Simulator,
-        "history recurrence weights trend columns factors traits whitener stake ceiling onward default_action steps "
+        "history recurrence weights trend columns factors traits whitener stake ceiling limits default_action steps "
         "closings counts_repeats steered_labels",
         habits="behaviour_policy",
     ),
