@@ -21,7 +21,7 @@ def test_every_training_reaches_it_sooner_than_the_logger(monkeypatch):
 
     def value(policies):
         rng = np.random.default_rng(0)
-        runs = played(simulator, log.codebook, policies, Starts.of(log.episodes, 50, rng), 200, rng)
+        runs = played(simulator, log.codebook, policies, Starts.of(log.episodes, 300, rng), 200, rng)
         return runs.returns(0.99 ** np.arange(200)).mean()
 
     learnt = [next(simulated.Simulated().candidates(each)).policies for each in trainings]

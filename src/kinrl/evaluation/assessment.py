@@ -13,6 +13,8 @@ from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.protocol import Basis, Estimator
 from kinrl.evaluation.estimators.simulated import Simulated
 from kinrl.evaluation.inference import (
+    LEARNT_TAIL,
+    TAIL,
     Clusters,
     Inference,
     Scores,
@@ -24,9 +26,13 @@ from kinrl.logs.checks.misfit import Misfit, propensity_misfit
 
 
 class Assessment:
-    def __init__(self, replay: Replay, *, delivered: Replay | None = None) -> None:
-        """If the replay is of cross-fitted policies, `delivered` is that of the one learnt from all rows."""
+    def __init__(self, replay: Replay, *, delivered: Replay | None = None, winners: int = 1) -> None:
+        """If the replay is of cross-fitted policies, `delivered` is that of the one learnt from all rows.
+
+        Where luck picked it from several `winners`, they share the chance of an error (Bonferroni).
+        """
         self.replay, self.estimand = replay, replay.estimand
+        self.tail = LEARNT_TAIL / winners if delivered else TAIL
         self.delivered = Assessment(delivered) if delivered else None
         self._scores: dict[str, Scores | None] = {}
 

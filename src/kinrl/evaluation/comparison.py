@@ -14,8 +14,6 @@ from kinrl.evaluation.bounds import possible, rounded, within_rewards
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
 from kinrl.evaluation.estimators.protocol import Basis
 from kinrl.evaluation.inference import (
-    LEARNT_TAIL,
-    TAIL,
     Clusters,
     Scores,
     between_folds,
@@ -60,7 +58,7 @@ class Comparison:
     ) -> None:
         """Over some tasks or units, or all. A `rival` stands in for the logger."""
         self.own, self.rival, self.both, self.estimand = own, rival, [own, *([rival] if rival else [])], own.estimand
-        self.is_whole, self.anytime, self.tail = tasks is None, anytime, LEARNT_TAIL if own.delivered else TAIL
+        self.is_whole, self.anytime, self.tail = tasks is None, anytime, own.tail
         estimand = self.estimand
         chosen = (own.replay.counted > 0) & (True if tasks is None else np.isin(estimand.units.tasks, tasks))
         self.chosen = chosen = chosen if among is None or not (chosen & among).any() else chosen & among

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 
 import numpy as np
@@ -45,24 +45,11 @@ class FoldFit:
 class Selected:
     delivered: TaskPolicies
     by_fold: list[ByTask]
-    """What the same procedure gives without each fold. Each choice in it was made by the other folds."""
+    """The same candidate, as learnt without each fold."""
     selection: Selection | None
+    winners: int = 1
+    """How many candidates win, on all the held-out rows or on all but one fold's."""
     simulator: Simulator | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class _Winner:
-    fit: FoldFit
-    name: str
-    standings: Mapping[str, HeldOutGain]
-
-    @property
-    def candidate(self) -> Candidate:
-        return self.fit.candidates[self.name]
-
-    @property
-    def standing(self) -> HeldOutGain:
-        return self.standings[self.name]
 
 
 class Selector:
@@ -79,89 +66,75 @@ class Selector:
         scoring = any(each.policies.pool.q for each in whole.candidates.values())
         treed = bool(settings.leaves) or (scoring and not caps)
         if len(names) == 1 and not treed:
-            return Selected(whole.candidates[names[0]].policies, [each[names[0]] for each in self.targets], None)
+            return Selected(whole.candidates[names[0]].policies, self._entries(names[0]), None)
 
-        self._score([[each[name] for each in self.targets] for name in names])
-        winners = [
-            self._winner(fit, names, folds) for fit, folds in zip([*self.fits, whole], self._choosers, strict=True)
-        ]
-        contenders = tuple(Contender(name, each.gain, each.error) for name, each in winners[-1].standings.items())
-        full = [each[winner.name] for each, winner in zip(self.targets, winners, strict=False)]
-        selection = Selection(winners[-1].name, contenders)
-        if not treed:
-            return Selected(winners[-1].candidate.policies, full, selection)
-        return self._as_trees(winners, full, selection, settings, caps)
+        self._score([self._entries(name) for name in names])
+        folds = [*range(len(self.validations))]
+        winner, standings = self._chosen(whole, names, folds)
+        others = {self._chosen(whole, names, [*folds[:fold], *folds[fold + 1 :]] or folds)[0] for fold in folds}
+        selection = Selection(winner, tuple(Contender(name, each.gain, each.error) for name, each in standings.items()))
+        full = Selected(whole.candidates[winner].policies, self._entries(winner), selection, len({winner} | others))
+        return self._as_tree(full, whole, standings[winner], settings, caps) if treed else full
+
+    def _entries(self, name: str) -> list[ByTask]:
+        return [each[name] for each in self.targets]
 
     def _failed(self, whole: FoldFit, name: str) -> bool:
         folds = [each.candidates[name] for each in self.fits]
         return training_failed(whole.candidates[name], folds, whole.log, self.estimand.modelled, whole.seed)
 
-    @property
-    def _choosers(self) -> list[list[int]]:
-        """A fold's choices are made by the other folds, and the delivered policy's, which come last, by all."""
-        folds = range(len(self.validations))
-        return [[other for other in folds if other != fold] or [fold] for fold in folds] + [[*folds]]
-
-    def _as_trees(
-        self, winners: list[_Winner], full: list[ByTask], selection: Selection, settings: Settings, caps: Sequence[Cap]
+    def _as_tree(
+        self, full: Selected, whole: FoldFit, standing: HeldOutGain, settings: Settings, caps: Sequence[Cap]
     ) -> Selected:
-        """Each winner's tree, where that keeps its value or was asked for."""
-        asked, last, steps = bool(settings.leaves), winners[-1], float(self.estimand.recorded.sum())
+        """The winner's tree, where that keeps its value or was asked for."""
+        assert full.selection
+        asked, name, steps = bool(settings.leaves), full.selection.winner, float(self.estimand.recorded.sum())
         # A tree that kept the modelled reward might still pass a guard's limit, or keep to one action as if lucky,
         # or until it is worn out.
-        log = last.fit.log
-        untestable = bool(log.roles.guard) or self.validations[0].follows_luck or log.episodes.timing.wearing
-        distil, trees = partial(self._distilled, settings=settings, caps=caps), []
-        if last.candidate.simulator and not asked:
+        untestable = whole.log.roles.guard or self.validations[0].follows_luck or whole.log.episodes.timing.wearing
+
+        def distil(fit: FoldFit, least: int = 1) -> Distilled:
+            own, log, rng = fit.candidates[name], fit.log, np.random.default_rng(fit.seed)
+            simulated = (own.simulator, self.estimand.modelled) if own.simulator else None
+            tree = distilled(own.policies, log, settings.leaves, allowance(standing) / steps, rng, simulated, least)
+            if not (caps and tree.is_tree):
+                return tree
+            return replace(tree, policies=within_caps(tree.policies, caps, settings.explore, log.episodes, rng))
+
+        if whole.candidates[name].simulator and not asked:
             # The folds' trees are slow to grow, and serve only to test one that might be delivered.
-            trees = [distil(last)]
-            if untestable or trees[0].loss * steps > allowance(last.standing):
-                return Selected(trees[0].shown, full, selection)
-        trees = [*parallel_map(distil, winners[: len(winners) - len(trees)]), *trees]
-        if trees[-1].leaves < (tested := min(tree.leaves for tree in trees[:-1])):
+            tree = distil(whole)
+            if untestable or tree.loss * steps > allowance(standing):
+                return replace(full, delivered=tree.shown)
+            tested = parallel_map(distil, self.fits)
+        else:
+            tree, *tested = parallel_map(distil, [whole, *self.fits])
+        if tree.leaves < (least := min(each.leaves for each in tested)):
             # Held-out rows vouch only for trees as large as the folds' were.
-            trees[-1] = distil(last, least=tested)
-        small = [
-            own if tree.policies is own.policies else ByTask(tree.policies)
-            for tree, own in zip(trees, full, strict=False)
-        ]
+            tree = distil(whole, least)
+        small = [ByTask(each.policies) if each.is_tree else own for each, own in zip(tested, full.by_fold, strict=True)]
         self._score([small])
-        losses = [self._difference(full, small, folds) for folds in self._choosers]
-        taken = [
-            asked or (not untestable and keeps_value(winner.standing, tree.loss * steps, *loss))
-            for winner, tree, loss in zip(winners, trees, losses, strict=True)
-        ]
-        return Selected(
-            trees[-1].policies if taken[-1] else trees[-1].shown,
-            [tree if kept else own for tree, own, kept in zip(small, full, taken, strict=False)],
-            replace(selection, tree_loss=Interval.around(*losses[-1], 1e6) if trees[-1].is_tree else None),
-        )
+        loss = self._difference(full.by_fold, small, [*range(len(small))])
+        selection = replace(full.selection, tree_loss=Interval.around(*loss, 1e6) if tree.is_tree else None)
+        if asked or (not untestable and keeps_value(standing, tree.loss * steps, *loss)):
+            return replace(full, delivered=tree.policies, by_fold=small, selection=selection)
+        return replace(full, delivered=tree.shown, selection=selection)
 
-    def _distilled(self, winner: _Winner, *, settings: Settings, caps: Sequence[Cap], least: int = 1) -> Distilled:
-        own, log, rng = winner.candidate, winner.fit.log, np.random.default_rng(winner.fit.seed)
-        slack = allowance(winner.standing) / float(self.estimand.recorded.sum())
-        simulated = (own.simulator, self.estimand.modelled) if own.simulator else None
-        tree = distilled(own.policies, log, settings.leaves, slack, rng, simulated, least)
-        if not (caps and tree.is_tree):
-            return tree
-        return replace(tree, policies=within_caps(tree.policies, caps, settings.explore, log.episodes, rng))
-
-    def _winner(self, fit: FoldFit, names: list[str], folds: list[int]) -> _Winner:
-        def entries(name: str) -> list[ByTask]:
-            return [each[name] for each in self.targets]
+    def _chosen(self, whole: FoldFit, names: list[str], folds: list[int]) -> tuple[str, dict[str, HeldOutGain]]:
+        """By these folds' held-out rows."""
 
         def standing(name: str) -> HeldOutGain:
-            own, (gain, error) = fit.candidates[name], self._difference(entries(name), None, folds)
-            replay = replay_of([self.validations[fold] for fold in folds], [entries(name)[fold] for fold in folds])
+            own, (gain, error) = whole.candidates[name], self._difference(self._entries(name), None, folds)
+            replay = replay_of([self.validations[fold] for fold in folds], [self.targets[fold][name] for fold in folds])
             # A simulator's guess at unfamiliar situations may be too low as well as too high, unless it pays a prize.
             guessed = replay.extrapolated(gain, excused=0.5) + unpaid(replay, gain)
             return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed)
 
+        def paired_error(one: str, other: str) -> float:
+            return self._difference(self._entries(one), self._entries(other), folds)[1]
+
         standings = {name: standing(name) for name in names}
-        best = one_standard_error(
-            standings, lambda one, other: self._difference(entries(one), entries(other), folds)[1]
-        )
-        return _Winner(fit, best, standings)
+        return one_standard_error(standings, paired_error), standings
 
     def _score(self, entries: list[list[ByTask]]) -> None:
         estimand = self.estimand
