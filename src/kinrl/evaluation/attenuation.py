@@ -8,27 +8,32 @@ import numpy as np
 
 from kinrl.arrays import Floats
 from kinrl.evaluation.estimators.first_order import ending_effects, reward_effects
-from kinrl.evaluation.replay import Replay
+from kinrl.evaluation.replay import PartReplay, Replay
+from kinrl.models.behaviour import STRETCH
 
 _MOST_RISE = 2.0
 """Of the log of a hazard. Few causes are stronger, and a handful of endings would otherwise allow any."""
+_RARE, _MOST_MULTIPLIED, _UPKEEP = 6.0, 3.0, 12
+"""A rare loss is so many spreads of the reward; the log of its rate may rise so far; and so many decisions lead to it."""
 
 
 def unpaid(replay: Replay, gain: float) -> float:
     """What the policy's decisions may cost later, beyond what the models charge."""
-    return _debt(replay, gain) + _compounded_hazard(replay)
+    return _debt(replay, gain) + _compounded_hazard(replay) + _multiplied_losses(replay)
 
 
 def _debt(replay: Replay, gain: float) -> float:
     """Where the logger's dice show that the policy earns now and pays later, a gain is trusted only up to its first
-    order. A simulator vouches for its familiar decisions, unless all turns on a settlement."""
+    order. A simulator vouches for its familiar decisions, unless all turns on a settlement. Past anything logged, a
+    cost may also grow faster than it did, so there it counts twice."""
     if (steps := len(replay.estimand.modelled)) == 1 or gain <= 0:
         return 0.0
     now, ever = _effects(replay, 0), _effects(replay, steps)
     if (now - ever).sum() <= 2 * np.linalg.norm(now - ever):
         return 0.0
     vouched = replay.parts[0].simulated and not replay.estimand.log.episodes.timing.settles
-    return (_unfamiliar(replay) if vouched else 1) * max(gain - float(ever.sum()), 0)
+    beyond = _unfamiliar(replay) if replay.parts[0].simulated else np.mean([each.overdosed for each in replay.parts])
+    return float((beyond if vouched else 1) * max(gain - ever.sum(), 0) + beyond * (now - ever).sum())
 
 
 def _compounded_hazard(replay: Replay) -> float:
@@ -43,6 +48,28 @@ def _compounded_hazard(replay: Replay) -> float:
     usual = float(np.mean(logged.ended * replay.estimand.discount ** (logged.lengths - 1.0))) + 1e-300
     rise = np.clip((added.sum() + np.linalg.norm(added)) / usual, 0, min(-np.log(usual), _MOST_RISE))
     return float(max(worth, 0) * usual * (np.expm1(rise) - rise))
+
+
+def _multiplied_losses(replay: Replay) -> float:
+    """The same for rare losses that no model foresaw, such as breakdowns. A few of them teach a model nothing, so it
+    lets a policy drop the upkeep that made them few. To first order, the rise in the log of their rate is how much more
+    than usual the decisions before them were like the policy's."""
+    parts, steps = replay.parts, replay.estimand.recorded
+    surprises = np.concatenate([each.part.surprises.rewards for each in parts])
+    rewards = np.concatenate([each.part.held_episodes.rewards for each in parts])
+    losses = -surprises * (surprises < -_RARE * rewards.std())
+    if len(steps) <= STRETCH or not losses.any():
+        return 0.0
+    likeness = np.concatenate([_likeness(each) for each in parts])
+    error = likeness.std() * np.linalg.norm(losses)
+    rise = np.clip(((likeness - likeness.mean()) @ losses + error) / losses.sum(), 0, _MOST_MULTIPLIED)
+    return float(losses.mean() * steps.sum() * (np.expm1(rise) - rise))
+
+
+def _likeness(replay: PartReplay) -> Floats:
+    """`[held-out rows]`: the sum of the last few importance ratios, each less its mean of 1."""
+    totals = replay.episodes.running(replay.ratios - 1.0)
+    return (totals - replay.episodes.lagged(totals, 0, _UPKEEP))[replay.part.held]
 
 
 def uncredited(replay: Replay, gain: float) -> float:
