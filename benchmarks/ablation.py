@@ -64,7 +64,7 @@ SWITCHES = {
     }
     | {"kinrl.evaluation.assessment.Assessment.shortfall": _never},
     "skew": {"kinrl.evaluation.estimand.skew_of": lambda *_, **__: 0.0},
-    "learnt tail": {"kinrl.evaluation.assessment.LEARNT_TAIL": 0.025},
+    "learnt tail": {"kinrl.evaluation.comparison.LEARNT_TAIL": 0.025},
     "degrees of freedom": {"kinrl.evaluation.inference.Clusters.error": _plain_error},
     "disagreement": {"kinrl.evaluation.inference.disagreement": lambda _: 0.0},
     "control variate": {"kinrl.evaluation.inference.Scores.controlled": lambda self, *_: self},

@@ -1,6 +1,6 @@
 """95% intervals."""
 
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from math import hypot, sqrt
 from typing import Literal
 
@@ -66,6 +66,10 @@ class Interval:
         if self.low is None or self.high is None:
             return self
         return Interval(self.estimate, float(self.low - below), float(self.high + above))
+
+    def lowered(self, bias: float) -> "Interval":
+        """Less a bias that is itself in doubt, so the upper limit stays."""
+        return replace(self.extended(bias, 0), estimate=self.estimate - bias)
 
     def including(self, value: float) -> "Interval":
         if self.low is None or self.high is None:

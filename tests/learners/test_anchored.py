@@ -40,6 +40,13 @@ def test_a_clear_loss_does_not_tie_with_a_noisy_gain(gain, winner):
     assert one_standard_error(standings, lambda *_: 85) == winner
 
 
+def test_a_clear_loss_wins_only_where_nothing_seems_to_gain():
+    cloned = HeldOutGain(-17, 5, rank=1)
+    for gain, winner in ((70, "bold"), (-5, "cloned")):
+        standings = {"cloned": cloned, "bold": HeldOutGain(gain, 30, rank=2, extrapolated=100)}
+        assert one_standard_error(standings, lambda *_: 30) == winner
+
+
 def test_a_tree_that_its_teacher_faults_is_not_saved_by_a_lucky_estimate():
     full = HeldOutGain(10, 1, rank=1)
     assert keeps_value(full, claimed_loss=0.1, loss=-3, error=1)

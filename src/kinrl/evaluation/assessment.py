@@ -13,8 +13,6 @@ from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.protocol import Basis, Estimator
 from kinrl.evaluation.estimators.simulated import Simulated
 from kinrl.evaluation.inference import (
-    LEARNT_TAIL,
-    TAIL,
     Clusters,
     Inference,
     Scores,
@@ -26,13 +24,12 @@ from kinrl.logs.checks.misfit import Misfit, propensity_misfit
 
 
 class Assessment:
-    def __init__(self, replay: Replay, *, delivered: Replay | None = None, winners: int = 1) -> None:
+    def __init__(self, replay: Replay, *, delivered: Replay | None = None, optimism: float = 0.0) -> None:
         """If the replay is of cross-fitted policies, `delivered` is that of the one learnt from all rows.
 
-        Where luck picked it from several `winners`, they share the chance of an error (Bonferroni).
+        `optimism` is what they owe to having been chosen on these rows.
         """
-        self.replay, self.estimand = replay, replay.estimand
-        self.tail = LEARNT_TAIL / winners if delivered else TAIL
+        self.replay, self.estimand, self.optimism = replay, replay.estimand, optimism
         self.delivered = Assessment(delivered) if delivered else None
         self._scores: dict[str, Scores | None] = {}
 

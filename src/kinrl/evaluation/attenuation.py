@@ -14,7 +14,7 @@ from kinrl.models.behaviour import STRETCH
 _MOST_RISE = 2.0
 """Of the log of a hazard. Few causes are stronger, and a handful of endings would otherwise allow any."""
 _RARE, _MOST_MULTIPLIED, _UPKEEP = 6.0, 3.0, 12
-"""A rare loss is so many spreads of the reward; the log of its rate may rise so far; and so many decisions lead to it."""
+"""In spreads of the reward; of the log of their rate; and how many decisions lead up to one."""
 
 
 def unpaid(replay: Replay, gain: float) -> float:
@@ -25,7 +25,7 @@ def unpaid(replay: Replay, gain: float) -> float:
 def _debt(replay: Replay, gain: float) -> float:
     """Where the logger's dice show that the policy earns now and pays later, a gain is trusted only up to its first
     order. A simulator vouches for its familiar decisions, unless all turns on a settlement. Past anything logged, a
-    cost may also grow faster than it did, so there it counts twice."""
+    cost may also grow faster than it did, so there it counts twice, or without that simulator cancels the gain."""
     if (steps := len(replay.estimand.modelled)) == 1 or gain <= 0:
         return 0.0
     now, ever = _effects(replay, 0), _effects(replay, steps)
@@ -33,7 +33,8 @@ def _debt(replay: Replay, gain: float) -> float:
         return 0.0
     vouched = replay.parts[0].simulated and not replay.estimand.log.episodes.timing.settles
     beyond = _unfamiliar(replay) if replay.parts[0].simulated else np.mean([each.overdosed for each in replay.parts])
-    return float((beyond if vouched else 1) * max(gain - ever.sum(), 0) + beyond * (now - ever).sum())
+    overclaimed, later = max(gain - ever.sum(), 0), (now - ever).sum()
+    return float(beyond * (overclaimed + later) if vouched else overclaimed + beyond * max(later, gain))
 
 
 def _compounded_hazard(replay: Replay) -> float:
@@ -55,14 +56,17 @@ def _multiplied_losses(replay: Replay) -> float:
     lets a policy drop the upkeep that made them few. To first order, the rise in the log of their rate is how much more
     than usual the decisions before them were like the policy's."""
     parts, steps = replay.parts, replay.estimand.recorded
-    surprises = np.concatenate([each.part.surprises.rewards for each in parts])
+    if len(steps) <= STRETCH:
+        return 0.0
     rewards = np.concatenate([each.part.held_episodes.rewards for each in parts])
-    losses = -surprises * (surprises < -_RARE * rewards.std())
-    if len(steps) <= STRETCH or not losses.any():
+    if rewards.mean() - rewards.min() <= (rare := _RARE * rewards.std()):
+        return 0.0
+    surprises = np.concatenate([each.part.surprises.rewards for each in parts])
+    if not (losses := -surprises * (surprises < -rare)).any():
         return 0.0
     likeness = np.concatenate([_likeness(each) for each in parts])
     error = likeness.std() * np.linalg.norm(losses)
-    rise = np.clip(((likeness - likeness.mean()) @ losses + error) / losses.sum(), 0, _MOST_MULTIPLIED)
+    rise = np.clip(((likeness - likeness.mean()) @ losses + 2 * error) / losses.sum(), 0, _MOST_MULTIPLIED)
     return float(losses.mean() * steps.sum() * (np.expm1(rise) - rise))
 
 

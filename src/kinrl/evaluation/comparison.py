@@ -14,6 +14,8 @@ from kinrl.evaluation.bounds import possible, rounded, within_rewards
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
 from kinrl.evaluation.estimators.protocol import Basis
 from kinrl.evaluation.inference import (
+    LEARNT_TAIL,
+    TAIL,
     Clusters,
     Scores,
     between_folds,
@@ -58,7 +60,7 @@ class Comparison:
     ) -> None:
         """Over some tasks or units, or all. A `rival` stands in for the logger."""
         self.own, self.rival, self.both, self.estimand = own, rival, [own, *([rival] if rival else [])], own.estimand
-        self.is_whole, self.anytime, self.tail = tasks is None, anytime, own.tail
+        self.is_whole, self.anytime, self.tail = tasks is None, anytime, LEARNT_TAIL if own.delivered else TAIL
         estimand = self.estimand
         chosen = (own.replay.counted > 0) & (True if tasks is None else np.isin(estimand.units.tasks, tasks))
         self.chosen = chosen = chosen if among is None or not (chosen & among).any() else chosen & among
@@ -174,6 +176,7 @@ class Comparison:
             gain = replace(gain, estimate=late.estimate) if owner.follows_states and not simulated else gain
         if doubted or simulated or (self.steady and not self.rival):
             policy = gain.moved_to(logger.estimate + gain.estimate)
+        policy, gain = (each.lowered(self.own.optimism) for each in (policy, gain))
         return policy, logger, gain
 
     def _reach(self, gain: float) -> tuple[float, float]:

@@ -3,7 +3,8 @@
 Each is scored by its held-out gain less one standard error, since an estimate is least sure for the policies that
 stray furthest from the log, and less what rests on situations that a simulator finds unlike anything logged. The
 one-standard-error rule (Breiman and others, 1984) then takes the candidate of lowest
-rank whose score is within a paired standard error of the best, unless it clearly loses to the logger.
+rank whose score is within a paired standard error of the best. One that clearly loses to the logger is passed over
+while any other seems to gain.
 """
 
 from collections.abc import Callable, Mapping
@@ -29,14 +30,13 @@ class HeldOutGain:
 
 
 def one_standard_error(standings: Mapping[str, HeldOutGain], paired_error: Callable[[str, str], float]) -> str:
-    scores = {name: each.score for name, each in standings.items()}
+    hopeful = any(each.gain > 0 for each in standings.values())
+    scores = {name: each.score for name, each in standings.items() if not (hopeful and each.gain + 2 * each.error < 0)}
     best = max(scores, key=scores.__getitem__)
 
     def ties(name: str) -> bool:
-        own = standings[name]
-        # The best's noise must not let in one that clearly loses to the logger, nor a rival's own noise let it in.
-        loses = own.gain + 2 * own.error < 0 < standings[best].gain
-        return not loses and own.score >= scores[best] - min(paired_error(name, best), standings[best].error)
+        # A rival's own noise must not let it in.
+        return scores[name] >= scores[best] - min(paired_error(name, best), standings[best].error)
 
     ranked = sorted(scores, key=lambda name: (standings[name].rank, -scores[name]))
     return next(name for name in ranked if name == best or ties(name))

@@ -47,8 +47,8 @@ class Selected:
     by_fold: list[ByTask]
     """The same candidate, as learnt without each fold."""
     selection: Selection | None
-    winners: int = 1
-    """How many candidates win, on all the held-out rows or on all but one fold's."""
+    optimism: float = 0.0
+    """What having won adds to its held-out gain."""
     simulator: Simulator | None = None
 
 
@@ -69,11 +69,10 @@ class Selector:
             return Selected(whole.candidates[names[0]].policies, self._entries(names[0]), None)
 
         self._score([self._entries(name) for name in names])
-        folds = [*range(len(self.validations))]
-        winner, standings = self._chosen(whole, names, folds)
-        others = {self._chosen(whole, names, [*folds[:fold], *folds[fold + 1 :]] or folds)[0] for fold in folds}
+        winner, standings = self._chosen(whole, names, [*range(len(self.validations))])
         selection = Selection(winner, tuple(Contender(name, each.gain, each.error) for name, each in standings.items()))
-        full = Selected(whole.candidates[winner].policies, self._entries(winner), selection, len({winner} | others))
+        optimism = self._optimism(whole, names, winner, standings[winner].error)
+        full = Selected(whole.candidates[winner].policies, self._entries(winner), selection, optimism)
         return self._as_tree(full, whole, standings[winner], settings, caps) if treed else full
 
     def _entries(self, name: str) -> list[ByTask]:
@@ -126,8 +125,8 @@ class Selector:
         def standing(name: str) -> HeldOutGain:
             own, (gain, error) = whole.candidates[name], self._difference(self._entries(name), None, folds)
             replay = replay_of([self.validations[fold] for fold in folds], [self.targets[fold][name] for fold in folds])
-            # A simulator's guess at unfamiliar situations may be too low as well as too high, unless it pays a prize.
-            guessed = replay.extrapolated(gain, excused=0.5) + unpaid(replay, gain)
+            # A policy that was trained in a simulator has already been charged for leaving the log.
+            guessed = replay.extrapolated(gain, excused=0.5 if own.simulator else 0) + unpaid(replay, gain)
             return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed)
 
         def paired_error(one: str, other: str) -> float:
@@ -135,6 +134,17 @@ class Selector:
 
         standings = {name: standing(name) for name in names}
         return one_standard_error(standings, paired_error), standings
+
+    def _optimism(self, whole: FoldFit, names: list[str], winner: str, error: float) -> float:
+        """The winner's lead over what each fold would have been given by the others alone, as in nested
+        cross-validation. The luckiest of several leads by no more than the expected maximum of their errors."""
+        folds = [*range(len(self.validations))]
+        nested = [
+            self.targets[fold][self._chosen(whole, names, [each for each in folds if each != fold] or folds)[0]]
+            for fold in folds
+        ]
+        lead = self._difference(self._entries(winner), None, folds)[0] - self._difference(nested, None, folds)[0]
+        return float(np.clip(lead, 0, error * np.sqrt(2 * np.log(len(names)))))
 
     def _score(self, entries: list[list[ByTask]]) -> None:
         estimand = self.estimand

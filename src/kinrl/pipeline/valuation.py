@@ -70,7 +70,7 @@ def assess(
     finished()
 
     own, whole = replays.pop("policy"), replays.pop("delivered", None)
-    assessment = Assessment(own, delivered=whole, winners=outcome.winners)
+    assessment = Assessment(own, delivered=whole, optimism=outcome.optimism)
     value = Comparison(assessment).value()
     finished()
     groups = [delivered.tasks[delivered.partition.labels == group] for group in range(delivered.partition.count)]

@@ -1,0 +1,63 @@
+"""Costs that a log shows too little of for any model to learn."""
+
+import numpy as np
+from numeric_worlds import World
+
+import kinrl
+
+
+class Upkeep(World):
+    """Wear is hidden and brings on a costly breakdown. The logger services on a noisy reading, and a log holds few."""
+
+    steps, discount, explore, trials = 50, 0.97, 0.3, 4000
+
+    def start(self, count, rng):
+        self.wear = np.zeros(count)
+
+    def observe(self, rng):
+        return rng.normal(self.wear, 6)
+
+    def step(self, actions, rng):
+        self.wear = (self.wear + 1) * (actions == 0)
+        broke = rng.random(len(actions)) < np.minimum(0.0002 * 1.3**self.wear, 0.08)
+        return rng.normal(-2.0 * actions, 0.3) - 100 * broke, False
+
+    def rule(self, seen):
+        return 1 * (seen[:, 0] > 10)
+
+
+class Tariff(World):
+    """Each use pays, and every thirtieth step is charged on the square of the uses since the last."""
+
+    steps, discount, explore, trials = 90, 0.99, 0.4, 2000
+
+    def start(self, count, rng):
+        self.step_count, self.uses = 0, np.zeros(count)
+
+    def observe(self, rng):
+        return rng.normal(size=len(self.uses))
+
+    def step(self, actions, rng):
+        self.step_count, self.uses = self.step_count + 1, self.uses + actions
+        due = self.step_count % 30 == 0
+        rewards, self.uses = rng.normal(actions) - 0.04 * due * self.uses**2, self.uses * (not due)
+        return rewards, False
+
+    def rule(self, seen):
+        return np.zeros(len(seen), int)
+
+
+def verdicts_on_always(action, world, logs):
+    assert world.value(lambda _, seen, __: np.full(len(seen), action)) < world.logger_value()
+    return [kinrl.evaluate(log, f"always={action}", discount=world.discount, observation="x*").verdict for log in logs]
+
+
+def test_a_few_breakdowns_cast_doubt_on_dropping_the_upkeep():
+    world = Upkeep()
+    logs = [log for seed in range(10) if (log := world.log(5000, seed))["reward"].min() < -50]
+    assert len(logs) > 5 and verdicts_on_always(0, world, logs).count("better") <= 1
+
+
+def test_running_up_a_larger_charge_than_any_logged_is_not_called_better():
+    world = Tariff()
+    assert "better" not in verdicts_on_always(1, world, [world.log(20_000, seed) for seed in range(4)])
