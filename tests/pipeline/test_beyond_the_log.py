@@ -1,9 +1,11 @@
 """Costs that a log shows too little of for any model to learn."""
 
 import numpy as np
+import polars as pl
 from numeric_worlds import World
 
 import kinrl
+from kinrl.evaluation import attenuation
 
 
 class Upkeep(World):
@@ -61,3 +63,14 @@ def test_a_few_breakdowns_cast_doubt_on_dropping_the_upkeep():
 def test_running_up_a_larger_charge_than_any_logged_is_not_called_better():
     world = Tariff()
     assert "better" not in verdicts_on_always(1, world, [world.log(20_000, seed) for seed in range(4)])
+
+
+def test_a_rare_prize_that_is_missed_is_no_loss(monkeypatch):
+    rng = np.random.default_rng(0)
+    near = rng.random(20_000) < 0.004
+    actions = rng.integers(2, size=len(near))
+    columns = {"episode": np.arange(len(near)) // 40, "observation": near, "action": actions}
+    log = kinrl.read_log(pl.DataFrame(columns | {"reward": near * (rng.random(len(near)) < 0.8) * 1.0}), propensity=0.5)
+    value = kinrl.evaluate(log, "always=1")
+    monkeypatch.setattr(attenuation, "_RARE", np.inf)
+    assert value.basis == "model" and value.gain == kinrl.evaluate(log, "always=1").gain

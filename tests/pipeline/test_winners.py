@@ -10,7 +10,7 @@ COLUMNS = 8
 
 
 class Signs:
-    """One candidate for each column, which treats where that is positive. They learn nothing, so all folds have them."""
+    """One candidate for each column, which treats where that is positive. All folds have the same."""
 
     def candidates(self, training):
         for place in (training.rows.names.index(f"x{each}") for each in range(COLUMNS)):

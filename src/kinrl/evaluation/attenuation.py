@@ -59,10 +59,11 @@ def _multiplied_losses(replay: Replay) -> float:
     if len(steps) <= STRETCH:
         return 0.0
     rewards = np.concatenate([each.part.held_episodes.rewards for each in parts])
-    if rewards.mean() - rewards.min() <= (rare := _RARE * rewards.std()):
+    rare = _RARE * rewards.std()
+    if not (low := rewards < rewards.mean() - rare).any():
         return 0.0
     surprises = np.concatenate([each.part.surprises.rewards for each in parts])
-    if not (losses := -surprises * (surprises < -rare)).any():
+    if not (losses := -surprises * (low & (surprises < -rare))).any():
         return 0.0
     likeness = np.concatenate([_likeness(each) for each in parts])
     error = likeness.std() * np.linalg.norm(losses)

@@ -4,7 +4,7 @@ Each is scored by its held-out gain less one standard error, since an estimate i
 stray furthest from the log, and less what rests on situations that a simulator finds unlike anything logged. The
 one-standard-error rule (Breiman and others, 1984) then takes the candidate of lowest
 rank whose score is within a paired standard error of the best. One that clearly loses to the logger is passed over
-while any other seems to gain.
+while any other gains over its error.
 """
 
 from collections.abc import Callable, Mapping
@@ -30,7 +30,7 @@ class HeldOutGain:
 
 
 def one_standard_error(standings: Mapping[str, HeldOutGain], paired_error: Callable[[str, str], float]) -> str:
-    hopeful = any(each.gain > 0 for each in standings.values())
+    hopeful = any(each.gain > each.error for each in standings.values())
     scores = {name: each.score for name, each in standings.items() if not (hopeful and each.gain + 2 * each.error < 0)}
     best = max(scores, key=scores.__getitem__)
 

@@ -40,13 +40,8 @@ class Runs:
         self, simulator: Simulator, starts: Starts, rng: np.random.Generator, *, cautious: bool = False
     ) -> None:
         """Unless they are `cautious`, which asks every member about every run, no reward is lowered."""
-        self.simulator, self.starts, self.rng, self.cautious, count = (
-            simulator,
-            starts,
-            rng,
-            cautious,
-            len(starts.tasks),
-        )
+        self.simulator, self.starts, self.rng, self.cautious = simulator, starts, rng, cautious
+        count = len(starts.tasks)
         self.members = (np.arange(count) + rng.integers(network.MEMBERS)) % network.MEMBERS
         self.readings, self.tasks, self.steps = starts.readings, starts.tasks.copy(), np.zeros(count, int)
         self._last = simulator.columns.seen(None, self.readings)
@@ -73,10 +68,8 @@ class Runs:
         readings = columns.readings(self._last, departures, outcomes, pool.readings[logged])
 
         by_member = network.mean_rewards(ahead, network.ending_chances(ahead, shares) * may_end[asked])
-        expected, drawn = (
-            simulator.believed(by_member[own]),
-            columns.numbers[0].value(np.zeros(count), departures[:, 0]),
-        )
+        reward = columns.numbers[0]
+        expected, drawn = simulator.believed(by_member[own]), reward.value(np.zeros(count), departures[:, 0])
         strayed = columns.strayed(self._last, centres) * ~over if self.cautious else np.zeros(count)
         if support := simulator.support:
             cells = support.cells_of(self.readings, moves)
@@ -89,7 +82,7 @@ class Runs:
             doubt = _doubt(shares, ahead.centres, by_member)
             penalty = _unit(simulator) * (_DOUBT * doubt + _STRAYING * strayed + _NOVELTY * novelty)
             # A prize for ending is far larger than that unit, and is known only where logged episodes ended.
-            prize = columns.numbers[0].scale * (by_member - ahead.means[..., 0])[own].clip(min=0)
+            prize = reward.scale * (by_member - ahead.means[..., 0])[own].clip(min=0)
             cautious = expected - penalty + prize * np.expm1(-_NOVELTY * novelty)
         onward = np.exp(ahead.means[(*own, 1)].astype(float))
         outcome = Outcome(expected, drawn, over, onward, cautious, novelty)
