@@ -168,7 +168,7 @@ def test_act_keeps_a_formula_as_text_in_a_workbook(cli, tmp_path):
 
 def test_a_deployed_agents_own_log_can_be_valued(cli, log, tmp_path):
     cli("fit", log, "-o", tmp_path / "out", "--explore", 0.2, "--folds", 0)
-    agent, rng, rows = kinrl.load(tmp_path / "out").agent("a"), np.random.default_rng(0), []
+    agent, rng, rows = kinrl.load(tmp_path / "out").agent("a", seed=1), np.random.default_rng(0), []
     for episode, weather in enumerate(rng.choice(["sun", "rain"], 300).tolist()):
         agent.reset()
         action = agent.act(weather)

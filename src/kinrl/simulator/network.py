@@ -44,7 +44,7 @@ def forecast(weights: Weights, last: Any, numbers: int, arrays: Any = np) -> For
 
 
 def shares_of(ahead: Forecast) -> Any:
-    """The components' probabilities. `softmax` takes five times as long over so short an axis."""
+    """The components' probabilities. `softmax` is slow over so short an axis."""
     odds = np.exp((ahead.shares - ahead.shares[..., :1]).clip(max=50))
     return odds / np.einsum("...k->...", odds)[..., None]
 
