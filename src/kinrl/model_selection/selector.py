@@ -71,7 +71,7 @@ class Selector:
         self._score([self._entries(name) for name in names])
         winner, standings = self._chosen(whole, names, [*range(len(self.validations))])
         selection = Selection(winner, tuple(Contender(name, each.gain, each.error) for name, each in standings.items()))
-        optimism = self._optimism(whole, names, winner, standings[winner].error)
+        optimism = self._optimism(whole, names, standings[winner])
         full = Selected(whole.candidates[winner].policies, self._entries(winner), selection, optimism)
         return self._as_tree(full, whole, standings[winner], settings, caps) if treed else full
 
@@ -135,7 +135,7 @@ class Selector:
         standings = {name: standing(name) for name in names}
         return one_standard_error(standings, paired_error), standings
 
-    def _optimism(self, whole: FoldFit, names: list[str], winner: str, error: float) -> float:
+    def _optimism(self, whole: FoldFit, names: list[str], standing: HeldOutGain) -> float:
         """The winner's lead over what each fold would have been given by the others alone, as in nested
         cross-validation. The luckiest of several leads by no more than the expected maximum of their errors."""
         folds = [*range(len(self.validations))]
@@ -143,8 +143,8 @@ class Selector:
             self.targets[fold][self._chosen(whole, names, [each for each in folds if each != fold] or folds)[0]]
             for fold in folds
         ]
-        lead = self._difference(self._entries(winner), None, folds)[0] - self._difference(nested, None, folds)[0]
-        return float(np.clip(lead, 0, error * np.sqrt(2 * np.log(len(names)))))
+        lead = standing.gain - self._difference(nested, None, folds)[0]
+        return float(np.clip(lead, 0, standing.error * np.sqrt(2 * np.log(len(names)))))
 
     def _score(self, entries: list[list[ByTask]]) -> None:
         estimand = self.estimand

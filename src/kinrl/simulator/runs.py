@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
     """What the time to the next row multiplies the discount by."""
     cautious: Floats
     """The rewards, lowered where the members disagree (Yu and others, 2020), where the next row is expected to lie
-    beyond all but a few logged ones, where the move has no support, and by the novelty."""
+    beyond all but a few logged ones, where the move has no support, and by the novelty, which also shrinks a prize."""
     novelty: Floats
     """The log of how far out the memory was, by its squared Mahalanobis distance; or 0 among the logged ones."""
 
