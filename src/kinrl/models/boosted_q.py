@@ -46,10 +46,19 @@ class Trees:
 
 class BoostedQ:
     def __init__(
-        self, features: Floats, rows: Ints, moves: Ints, count: int, targets: Floats, rng: np.random.Generator
+        self,
+        features: Floats,
+        rows: Ints,
+        moves: Ints,
+        count: int,
+        targets: Floats,
+        levels: Floats,
+        rng: np.random.Generator,
     ) -> None:
-        """`moves` and `targets` are for the `rows` that are fitted."""
+        """`moves`, `targets` and `levels` are for the `rows` that are fitted. A level is a rough value of the row's
+        state. Without it, a move that the logger makes in good states would start out as good everywhere."""
         self.moves, self.places = moves, [np.flatnonzero(moves == move) for move in range(count)]
+        self.levels = levels
         residuals = targets - self._means(targets)[moves]
         self.baseline = Trees(features, rows, residuals, _BASELINE, rng)
         self.baseline.fit(residuals)
@@ -78,4 +87,5 @@ class BoostedQ:
         return Forest.joined([replace(trees.forest, values=np.outer(each, output)) for trees, each, output in parts])
 
     def _means(self, targets: Floats) -> Floats:
-        return np.array([(targets[places].sum() + targets.mean()) / (len(places) + 1) for places in self.places])
+        leads = targets - self.levels
+        return np.array([(leads[places].sum() + leads.mean()) / (len(places) + 1) for places in self.places])

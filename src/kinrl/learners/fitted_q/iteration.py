@@ -86,8 +86,9 @@ class Bellman:
             weights = smooth.fit(targets)
             targets = self._backed_up(smooth, weights, rows, discount)
         first = Solved((smooth.scorer(weights, episodes.action_count),), discount)
+        levels = smooth.predict(weights).mean(axis=1, where=self.open)[rows]
         del smooth  # Its design is the largest array of a fit.
-        boosted = BoostedQ(features, rows, moves, self.count, targets, self.rng)
+        boosted = BoostedQ(features, rows, moves, self.count, targets, levels, self.rng)
         for _ in range(-(-rounds // 2)):
             leaves = boosted.fit(targets)
             targets = self._backed_up(boosted, leaves, rows, discount)
@@ -133,11 +134,13 @@ class Bellman:
             rows, features = np.flatnonzero(known[here] if known[here].any() else here >= 0), self.rows.features[here]
             targets = (episodes.rewards[here] + discount * (known & ~self.final)[here] * values[here + 1])[rows]
             moves = episodes.moves[here[rows]]
-            boosted = BoostedQ(features, rows, moves, self.count, targets, self.rng)
             own = boosting.relevance(features[rows], moves, [targets], self.rng)
             smooth = self._smooth(features, self.relevance + own, rows, moves)
             smooth.tune(targets, 8)
-            weights, leaves = smooth.fit(targets), boosted.fit(targets)
+            weights = smooth.fit(targets)
+            levels = smooth.predict(weights).mean(axis=1, where=self.open[here])[rows]
+            boosted = BoostedQ(features, rows, moves, self.count, targets, levels, self.rng)
+            leaves = boosted.fit(targets)
             both = (smooth.predict(weights) + boosted.predict(leaves)) / 2
             values[here] = np.where(self.open[here], both, -np.inf).max(axis=1)
             values[here[rows]] += targets - both[rows, moves]
