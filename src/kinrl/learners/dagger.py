@@ -18,8 +18,10 @@ from kinrl.simulator.world import Simulator, Starts
 _ROUNDS, _ROWS, _RUNS, _LONGEST = 5, 3000, 160, 100
 _ROUNDS_IF_ASKED = 15
 """A tree of a given size is delivered whatever it loses, so it is worth a longer search."""
-_MOST_REGRET = 2.0
+_MOST_REGRET = 6.0
 """The teacher's scores are logits, which say little of how bad an action is once it is unlikely."""
+_KEPT = 0.7
+"""Of a round's weight, at each later one. A small tree has no leaves to spare for where earlier trees went astray."""
 
 
 def tree_in(
@@ -57,7 +59,8 @@ def tree_in(
         return float(found.returns(discounts, found.cautious).mean() / discounts.sum())
 
     def grown(wanted: list[int]) -> list[ScoringPolicy]:
-        distiller = Distiller(np.vstack(features), np.vstack(regrets), np.ones(_ROWS * len(features)))
+        weights = np.repeat(_KEPT ** np.arange(len(features))[::-1], _ROWS)
+        distiller = Distiller(np.vstack(features), np.vstack(regrets), weights)
         return [replace(pupil, scorers=(forest,)).trimmed() for forest, _ in distiller.trees(wanted)]
 
     full, values = tried(teacher), {}
