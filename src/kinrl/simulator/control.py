@@ -4,6 +4,7 @@ It seeks the cautious rewards. Runs are in NumPy, and only the updates in JAX.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ import optax
 
 from kinrl.arrays import Floats, draw
 from kinrl.policies.smooth import Basis, Smooth
-from kinrl.simulator.jit import compiled, moments_for
+from kinrl.simulator.jit import Layout, compiled, flattened, moments_for, unflattened
 from kinrl.simulator.network import Weights
 from kinrl.simulator.runs import Runs
 from kinrl.simulator.world import Simulator, Starts
@@ -45,7 +46,8 @@ def trained_actor(
         Runs(simulator, Starts(starts.readings[first], starts.tasks[first]), rng, cautious=True),
         simulator.columns.numbers[0],
     )
-    weights = _initial(runs.memory.shape[1], simulator.action_count, rng) | _own_counts(simulator, runs.memory.shape[1])
+    inputs = runs.memory.shape[1]
+    weights, layout = flattened(_initial(inputs, simulator.action_count, rng) | _own_counts(simulator, inputs))
     moments, rounds = moments_for(_OPTIMISER, weights), round(_ROUNDS * effort)
     horizon, level = min(1 / (1 - aim.discount), simulator.steps), 0.0 if aim.ending else reward.level
     unit = max(reward.scale, abs(reward.level) * aim.ending) * horizon**0.75
@@ -53,7 +55,7 @@ def trained_actor(
     # The first runs are cut short at different times, so that every batch has early steps and late ones.
     left, worths = rng.integers(1, longest + 1, RUNS), []
     for done in range(rounds):
-        own, steps = jax.device_get(weights), []
+        own, steps = unflattened(np.asarray(weights), layout), []
         for _ in range(_STEPS):
             memory, closed, free, left = runs.memory, _closed(runs), runs.available, left - 1
             logits = _layers(own, "actor", memory, np) + closed
@@ -81,9 +83,10 @@ def trained_actor(
         rows = {name: each.reshape(-1, *each.shape[2:]).astype(np.float32) for name, each in rows.items()}
         batches = np.concatenate([rng.permutation(RUNS * _STEPS).reshape(_BATCHES, -1) for _ in range(_PASSES)])
         rate = np.float32(_RATE * min(1, 2.05 - 2 * done / rounds))
-        weights, moments = _updates(weights, moments, rows, batches.astype(np.int32), rate)
+        weights, moments = _updates(weights, moments, rows, batches.astype(np.int32), rate, layout)
     above, below = np.sum(worths[-rounds // 3 :], axis=0)
-    return _scorer(simulator, jax.device_get(weights)), float(unit * max(above / (below or 1), 1e-6))
+    actor = _scorer(simulator, unflattened(np.array(weights), layout))
+    return actor, float(unit * max(above / (below or 1), 1e-6))
 
 
 def _advantages(values: Floats, rewards: Floats, onward: Floats, known: np.ndarray) -> Floats:
@@ -153,7 +156,8 @@ def _scorer(simulator: Simulator, weights: Weights) -> Smooth:
     return Smooth(basis, scores)
 
 
-def _loss(weights: Weights, batch: dict[str, Any]) -> Any:
+def _loss(vector: Any, batch: dict[str, Any], layout: Layout) -> Any:
+    weights = unflattened(vector, layout, jnp)
     weights = {name: jax.lax.stop_gradient(each) if name == "own counts" else each for name, each in weights.items()}
     logs = jax.nn.log_softmax(_layers(weights, "actor", batch["memory"], jnp) + batch["closed"])
     ratios = jnp.exp((logs * (batch["actions"][:, None] == jnp.arange(logs.shape[1]))).sum(1) - batch["logged"])
@@ -165,11 +169,11 @@ def _loss(weights: Weights, batch: dict[str, Any]) -> Any:
 _OPTIMISER = optax.scale_by_adam(b1=0.8, b2=0.99)
 
 
-@compiled
-def _updates(weights: Weights, moments: Any, rows: dict[str, Any], batches: Any, rate: Any) -> Any:
+@partial(compiled, static_argnames="layout")
+def _updates(weights: Any, moments: Any, rows: dict[str, Any], batches: Any, rate: Any, layout: Layout) -> Any:
     def update(both: Any, chosen: Any) -> Any:
-        gradients = jax.grad(_loss)(both[0], {name: each[chosen] for name, each in rows.items()})
+        gradients = jax.grad(_loss)(both[0], {name: each[chosen] for name, each in rows.items()}, layout)
         steps, moments = _OPTIMISER.update(gradients, both[1])
-        return (jax.tree.map(lambda own, step: own - rate * step, both[0], steps), moments), None
+        return (both[0] - rate * steps, moments), None
 
     return jax.lax.scan(update, (weights, moments), batches)[0]

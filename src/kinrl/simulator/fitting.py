@@ -23,7 +23,7 @@ from kinrl.policies.recurrent import Recurrence, gated
 from kinrl.policies.smooth import Basis
 from kinrl.simulator import network
 from kinrl.simulator.columns import Columns
-from kinrl.simulator.jit import compiled, moments_for
+from kinrl.simulator.jit import Layout, compiled, flattened, moments_for, unflattened
 from kinrl.simulator.jitter import Jitter
 from kinrl.simulator.network import COMPONENTS, MEMBERS, Weights
 from kinrl.simulator.trend import Trend
@@ -41,8 +41,8 @@ _LINEAR, _ORDER, _SPAN = 40, 8, 24
 
 
 class _Training(NamedTuple):
-    weights: Weights
-    average: Weights
+    weights: Floats
+    average: Floats
     moments: Any
 
 
@@ -249,7 +249,7 @@ def _trained(
     resamples = np.array([pieces.per_row(rng.gamma(6, 1 / 6, len(pieces))) for _ in range(MEMBERS)])
     resamples = (resamples * episodes.row_weights * (checking == 0)).astype(np.float32)
     states, members = np.zeros((episodes.rows, _UNITS), np.float32), np.arange(_WINDOWS) * MEMBERS // _WINDOWS
-    prior = np.float32(_PRIOR / episodes.rows)
+    prior, (best, layout) = np.float32(_PRIOR / episodes.rows), flattened(weights)
 
     def run(state: _Training, firsts: Ints, counts: Floats, named: np.ndarray, rate: float) -> tuple[_Training, float]:
         window = (firsts + np.arange(_WINDOW)[:, None]) % episodes.rows
@@ -257,14 +257,14 @@ def _trained(
         batch |= {"counts": counts[members, window], "named": named.astype(np.float32), "state": states[firsts - 1]}
         batch = jitter.added_to(batch, rng) if rate else batch
         batch["departures"] = (batch["departures"] - trend.expected(batch["standard"], batch["moves"])) / trend.errors
-        state, loss, states[window] = _update(state, batch, prior, np.float32(rate), sizes)
+        state, loss, states[window] = _update(state, batch, prior, np.float32(rate), layout, sizes)
         return state, float(loss)
 
     checked = np.resize(np.flatnonzero(checking)[::_WINDOW], (_CHECKED_BATCHES, _WINDOWS))
     checks = np.tile(checking, (MEMBERS, 1)).astype(np.float32)
     updates = int(_UPDATES * effort) // _CHECKS * _CHECKS
-    state = _Training(weights, weights, moments_for(_OPTIMISER, weights))
-    best, least, usable = weights, np.inf, np.flatnonzero(checking == 0)
+    state = _Training(best, best, moments_for(_OPTIMISER, best))
+    least, usable = np.inf, np.flatnonzero(checking == 0)
     for update in range(1, updates + 1):
         rate = _RATE * min(update / 20, 1, 0.02 + 1.5 * (1 - update / updates))
         named = personal & (rng.random(_WINDOWS) > _UNNAMED)
@@ -274,10 +274,11 @@ def _trained(
             loss = sum(run(averaged, firsts, checks, named, 0)[1] for firsts in checked) if checking.any() else -update
             if loss < least:
                 best, least = state.average, loss
-    return {name: np.array(values) for name, values in best.items()}
+    return unflattened(np.array(best), layout)
 
 
-def _loss(weights: Weights, batch: dict[str, Any], prior: Any, sizes: tuple[int, ...]) -> tuple[Any, tuple[Any, Any]]:
+def _loss(vector: Any, batch: dict[str, Any], prior: Any, layout: Layout, sizes: tuple[int, ...]) -> tuple[Any, Any]:
+    weights = unflattened(vector, layout, jnp)
     vectors = weights["vectors"][batch["tasks"]] * batch["named"][:, None]
     standard = jnp.concatenate([batch["standard"][..., :-VECTOR], vectors], axis=-1)
 
@@ -315,9 +316,9 @@ def _loss(weights: Weights, batch: dict[str, Any], prior: Any, sizes: tuple[int,
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(0.15))
 
 
-@partial(compiled, static_argnames="sizes")
-def _update(state: _Training, batch: Any, prior: Any, rate: Any, sizes: tuple[int, ...]) -> Any:
-    gradients, (loss, units) = jax.grad(_loss, has_aux=True)(state.weights, batch, prior, sizes)
+@partial(compiled, static_argnames=("layout", "sizes"))
+def _update(state: _Training, batch: Any, prior: Any, rate: Any, layout: Layout, sizes: tuple[int, ...]) -> Any:
+    gradients, (loss, units) = jax.grad(_loss, has_aux=True)(state.weights, batch, prior, layout, sizes)
     steps, moments = _OPTIMISER.update(gradients, state.moments, state.weights)
-    weights = jax.tree.map(lambda own, step: own - rate * step, state.weights, steps)
+    weights = state.weights - rate * steps
     return _Training(weights, optax.incremental_update(weights, state.average, 1 / _AVERAGED), moments), loss, units

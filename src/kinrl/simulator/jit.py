@@ -1,5 +1,6 @@
 """How the simulator's updates are compiled."""
 
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,12 @@ os.environ.setdefault("JAX_CPU_ENABLE_ASYNC_DISPATCH", "false")
 
 import jax
 import numpy as np
+
+from kinrl.arrays import Floats
+from kinrl.simulator.network import Weights
+
+Layout = tuple[tuple[str, tuple[int, ...]], ...]
+"""The name and shape of each array of weights."""
 
 _OPTIONS = {
     # Arrays are so small that threads gain nothing, and Eigen's and YNNPACK's sums depend on the number of cores.
@@ -26,6 +33,17 @@ _OPTIONS = {
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(function, compiler_options=_OPTIONS, **options)
+
+
+def flattened(weights: Weights) -> tuple[Floats, Layout]:
+    """As one vector, so that an optimiser's step is compiled once and not for each array."""
+    layout = tuple((name, each.shape) for name, each in weights.items())
+    return np.concatenate([each.ravel() for each in weights.values()]), layout
+
+
+def unflattened(vector: Any, layout: Layout, arrays: Any = np) -> Weights:
+    pieces = arrays.split(vector, np.cumsum([math.prod(shape) for _, shape in layout])[:-1])
+    return {name: piece.reshape(shape) for (name, shape), piece in zip(layout, pieces, strict=True)}
 
 
 def moments_for(optimiser: Any, weights: Any) -> Any:
