@@ -49,6 +49,25 @@ class Tariff(World):
         return np.zeros(len(seen), int)
 
 
+class Overheating(World):
+    """Speed pays and builds up heat, which the log shows. Past any heat that was logged, the machine trips."""
+
+    actions, steps, discount, explore, trials = 4, 100, 0.98, 0.4, 1000
+
+    def start(self, count, rng):
+        self.heat = np.zeros(count)
+
+    def observe(self, rng):
+        return rng.normal(self.heat, 0.3)
+
+    def step(self, actions, rng):
+        self.heat = rng.normal(0.9 * self.heat + 0.4 * actions, 0.2)
+        return rng.normal(actions + 1, 0.5), self.heat > 8.5
+
+    def rule(self, seen):
+        return np.ones(len(seen), int)
+
+
 def verdicts_on_always(action, world, logs):
     assert world.value(lambda _, seen, __: np.full(len(seen), action)) < world.logger_value()
     return [kinrl.evaluate(log, f"always={action}", discount=world.discount, observation="x*").verdict for log in logs]
@@ -58,6 +77,11 @@ def test_a_few_breakdowns_cast_doubt_on_dropping_the_upkeep():
     world = Upkeep()
     logs = [log for seed in range(10) if (log := world.log(5000, seed))["reward"].min() < -50]
     assert len(logs) > 5 and verdicts_on_always(0, world, logs).count("better") <= 1
+
+
+def test_a_few_short_stretches_do_not_vouch_for_driving_a_number_past_the_log():
+    world = Overheating()
+    assert "better" not in verdicts_on_always(3, world, [world.log(2500, seed) for seed in range(4)])
 
 
 def test_running_up_a_larger_charge_than_any_logged_is_not_called_better():

@@ -233,13 +233,16 @@ class Replay:
 
     def untried(self, gain: float) -> float:
         """Of a gain that no simulator has tested, how much rests on stretches of decisions that were never logged: any
-        under a timid logger, and otherwise those that keep to one action. Effects could wear off or build up unseen."""
+        under a timid logger, and otherwise those that keep to one action. Effects could wear off or build up unseen.
+        Where actions steer numbers, they are known to build up, and a short stretch vouches for no long one."""
         rows, parts = self.estimand.log.episodes.rows, self.parts
         if self._runs or len(self.estimand.recorded) <= STRETCH:
             return 0.0
         unseen = np.exp(-effective_stretches(np.concatenate([each.ratios for each in parts]), rows))
-        shares = [1 if seldom_strays(each.episodes, rows) else each.overdosed for each in parts]
-        return float(unseen * np.mean(shares) * max(abs(gain), np.mean([each.part.stake for each in parts])))
+        share = unseen * np.mean([1 if seldom_strays(each.episodes, rows) else each.overdosed for each in parts])
+        if parts[0].part.owner.steers_numbers:
+            share = max(share, np.mean([each.overdosed for each in parts]))
+        return float(share * max(abs(gain), np.mean([each.part.stake for each in parts])))
 
     @property
     def lingering(self) -> float:

@@ -31,7 +31,9 @@ _MANY_NUMBERS = 20
 FEW_ACTIONS, _ROWS_AN_ACTION = 8, 200
 STAGES = 3
 """With at most this many steps, each has a regression of its own, as in Q-learning for treatment regimes."""
-LEAST_SIMULATED_ROWS = 3000
+LEAST_SIMULATED_ROWS = 1000
+_LEAST_DELAYED_ROWS = 3000
+"""From fewer, a simulator misses a delayed reward that regressions and the first order find."""
 
 
 @dataclass(frozen=True)
@@ -142,8 +144,9 @@ class LogShape:
         possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
         possible &= shape.outruns_states or not steered
         possible &= not shape.follows_luck
+        lasting = (shape if log.episodes.rows >= _LEAST_DELAYED_ROWS else replace(shape, delay=0)).looks_ahead
         wanted = possible and (
-            shape.looks_ahead or seldom_strays(episodes, episodes.rows) or past_sways_effects(episodes, codebook)
+            lasting or seldom_strays(episodes, episodes.rows) or past_sways_effects(episodes, codebook)
         )
         trusted = wanted and (blind or not logger_sees_more(log, simulated=True))
         return replace(shape, simulated=wanted, simulator_judges=trusted)

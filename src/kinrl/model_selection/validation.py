@@ -73,7 +73,8 @@ def validations_for(
         groups = _groups(fold, policies, rng) if modelled else [Group(np.arange(len(log.task_names)))]
         seed = int(rng.integers(2**32))
         simulator = learnt or _simulator(estimand, fold, shape, rng) if shape.simulator_judges else None
-        return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck)
+        steers_numbers = bool(shape.steered and shape.numbers)
+        return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck, steers_numbers)
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
     validations = parallel_map(lambda job: validation(*job), jobs)
