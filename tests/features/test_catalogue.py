@@ -33,3 +33,11 @@ def test_a_difference_is_offered_only_where_the_reward_turns_on_it(seed):
 
     assert gaps(-np.abs(seen["flow"] - seen["target"])) == ["flow less target"]
     assert gaps(seen["flow"] - np.abs(seen["noise"] - 90)) == []
+
+
+def test_a_column_that_varies_only_outside_the_sample_offers_no_difference():
+    rng, rows = np.random.default_rng(0), 20_000
+    seen = {"flow": rng.normal(size=rows), "rare": np.where(np.arange(rows) < 19_975, 0.1, np.arange(rows) / 7)}
+    rest = {"episode": np.arange(rows) // 25, "action": rng.integers(2, size=rows), "reward": rng.normal(size=rows)}
+    log = kinrl.read_log(pl.DataFrame(seen | rest), observation=[*seen])
+    assert not any(each.less for each in history_of(log.episodes, log.codebook).features)

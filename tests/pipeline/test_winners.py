@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from numeric_worlds import World
 
 import kinrl
+from kinrl.policies.forests import Forest
 
 COLUMNS = 8
 
@@ -40,3 +42,47 @@ def test_the_luckiest_of_useless_candidates_is_seldom_called_better():
     assert [each.verdict for each in values].count("better") <= 1
     # The luckiest of eight leads by 0.06 on average.
     assert abs(np.mean([each.gain.estimate for each in values])) < 0.035
+
+
+class AsLoggedOrAlways:
+    def candidates(self, training):
+        # Like a controller, these have no guard against untried actions.
+        training.rows.behaviour_policy = Forest.constant(np.ones(2))
+        yield training.candidate("as logged", lambda features: features[:, :1] * [-1, 1])
+        yield training.candidate("always", lambda features: 0 * features[:, :1] + [0, 1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gain_by_actions_that_the_logger_never_took_there_does_not_win(seed):
+    rng = np.random.default_rng(seed)
+    x, other = rng.normal(size=(2, 3000))
+    # Those over the line are treated and do better, which may be no effect of the treatment.
+    frame = pl.DataFrame({"x0": x, "x1": other, "action": 1 * (x > 0), "reward": rng.normal((x > 0) + 2 * other, 0.3)})
+    fitted = kinrl.fit(kinrl.read_log(frame, observation="x*", independent=True), method=AsLoggedOrAlways(), seed=seed)
+    assert fitted.summary["selection"]["winner"] == "as logged"
+
+
+class Relief(World):
+    """A high load is always relieved, at a cost. So the log never shows the harm that it would otherwise do."""
+
+    steps, discount, explore = 40, 0.95, 0.0
+
+    def start(self, count, rng):
+        self.load = rng.random(count)
+
+    def observe(self, rng):
+        return self.load
+
+    def step(self, actions, rng):
+        rewards = rng.normal(-0.5 * actions - 5 * (self.load > 0.5) * (1 - actions))
+        self.load = rng.random(len(actions))
+        return rewards, False
+
+    def rule(self, seen):
+        return 1 * (seen[:, 0] > 0.5)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_tree_is_not_delivered_if_it_leaves_the_support_that_its_teacher_had(seed):
+    log = kinrl.read_log(Relief().log(2000, seed).drop("propensity"), observation="x*")
+    assert kinrl.fit(log, Relief.discount, method="simulator").value.gain.low is not None

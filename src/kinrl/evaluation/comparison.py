@@ -245,7 +245,7 @@ class Comparison:
 
     @property
     def _unfounded(self) -> bool:
-        return self._baseless or min(each.overlap.visited for each in self.both) < LEAST_SUPPORT
+        return self._baseless or any(each.overlap.unsupported for each in self.both)
 
     def _by_estimator(self, logger: float) -> dict[str, Interval]:
         shown, degenerate = {}, are_degenerate(self.weights[0])

@@ -47,6 +47,11 @@ class Overlap:
         return cls(logged, visited, tuple(labels[never].tolist()))
 
     @property
+    def unsupported(self) -> float:
+        """The share of decisions without support, if it is so large that the policy gets no interval; or 0."""
+        return 1 - min(self.logged, self.visited) if self.untried or self.visited < LEAST_SUPPORT else 0.0
+
+    @property
     def warnings(self) -> list[str]:
         if self.untried:
             return [f"The policy takes {listing(self.untried)}, which the logger never tried, so no interval is given."]

@@ -242,7 +242,11 @@ class Replay:
         share = unseen * np.mean([1 if seldom_strays(each.episodes, rows) else each.overdosed for each in parts])
         if parts[0].part.owner.steers_numbers:
             share = max(share, np.mean([each.overdosed for each in parts]))
-        return float(share * max(abs(gain), np.mean([each.part.stake for each in parts])))
+        return float(share * max(abs(gain), self.stake))
+
+    @property
+    def stake(self) -> float:
+        return float(np.mean([each.part.stake for each in self.parts]))
 
     @property
     def lingering(self) -> float:

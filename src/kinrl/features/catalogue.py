@@ -118,7 +118,7 @@ def _gaps(numbers: list[HistoryFeature], episodes: Episodes, columns: int) -> li
         combinations(range(len(numbers)), 2) if len(rewards) > _GAP_ROWS // 10 and np.ptp(rewards) else ()
     ):
         terms = np.column_stack([values[:, [one, other]], np.abs(values[:, one] - values[:, other]), rewards])
-        terms = (terms - terms.mean(axis=0)) / (np.ptp(terms, axis=0) + 1e-300)
+        terms = (terms - terms.min(axis=0)) / (np.ptp(terms, axis=0) + 1e-300)
         alone = np.column_stack([np.ones(len(terms)), terms[:, :2], terms[:, :2] ** 2])
         distance, reward = (terms[:, 2:] - alone @ np.linalg.lstsq(alone, terms[:, 2:])[0]).T
         found[one, other] = (distance @ reward) ** 2 / ((distance @ distance + 1e-9) * (reward @ reward + 1e-9))

@@ -1,7 +1,7 @@
 """The rule that selects among candidates.
 
 Each is scored by its held-out gain less one standard error, since an estimate is least sure for the policies that
-stray furthest from the log, and less what rests on situations that a simulator finds unlike anything logged. The
+stray furthest from the log, and less what rests on situations or actions that are unlike anything logged. The
 one-standard-error rule (Breiman and others, 1984) then takes the candidate of lowest
 rank whose score is within a paired standard error of the best. One that clearly loses to the logger is passed over
 while any other gains over its error.

@@ -14,6 +14,7 @@ from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.simulated import NAME as SIMULATOR
 from kinrl.evaluation.inference import Scores, between_folds, reconciled
+from kinrl.evaluation.overlap import Overlap
 from kinrl.evaluation.targets import ByTask
 from kinrl.intervals import LEAST_CLUSTERS, Interval
 from kinrl.kernels.pool import parallel_map
@@ -78,6 +79,9 @@ class Selector:
     def _entries(self, name: str) -> list[ByTask]:
         return [each[name] for each in self.targets]
 
+    def _unsupported(self, entries: list[ByTask]) -> float:
+        return Overlap.of(replay_of(self.validations, entries)).unsupported
+
     def _failed(self, whole: FoldFit, name: str) -> bool:
         folds = [each.candidates[name] for each in self.fits]
         return training_failed(whole.candidates[name], folds, whole.log, self.estimand.modelled, whole.seed)
@@ -115,7 +119,9 @@ class Selector:
         self._score([small])
         loss = self._difference(full.by_fold, small, [*range(len(small))])
         selection = replace(full.selection, tree_loss=Interval.around(*loss, 1e6) if tree.is_tree else None)
-        if asked or (not untestable and keeps_value(standing, tree.loss * steps, *loss)):
+        # Nor can any model tell what a tree loses by actions that the logger did not try.
+        strays = self._unsupported(small) > self._unsupported(full.by_fold)
+        if asked or (not (untestable or strays) and keeps_value(standing, tree.loss * steps, *loss)):
             return replace(full, delivered=tree.policies, by_fold=small, selection=selection)
         return replace(full, delivered=tree.shown, selection=selection)
 
@@ -126,8 +132,10 @@ class Selector:
             own, (gain, error) = whole.candidates[name], self._difference(self._entries(name), None, folds)
             replay = replay_of([self.validations[fold] for fold in folds], [self.targets[fold][name] for fold in folds])
             # A policy that was trained in a simulator has already been charged for leaving the log.
-            guessed = replay.extrapolated(gain, excused=0.5 if own.simulator else 0) + unpaid(replay, gain)
-            return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed)
+            guessed = replay.extrapolated(gain, excused=0.5 if own.simulator else 0)
+            if unsupported := Overlap.of(replay).unsupported:
+                guessed = max(guessed, unsupported * max(abs(gain), replay.stake))
+            return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed + unpaid(replay, gain))
 
         def paired_error(one: str, other: str) -> float:
             return self._difference(self._entries(one), self._entries(other), folds)[1]
