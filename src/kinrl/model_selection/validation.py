@@ -15,7 +15,7 @@ from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.splits import in_pieces, piecewise, stratified_folds
 from kinrl.models.chain import EmissionLayout, ModelData
-from kinrl.models.dependence import logger_sees_more, longest_delay, with_tail, without_noise
+from kinrl.models.dependence import explained_share, logger_sees_more, longest_delay, with_tail, without_noise
 from kinrl.models.rewards import standardized
 from kinrl.models.sizing import choose_size, is_tabular
 from kinrl.policies.tasks import TaskPolicies
@@ -24,7 +24,7 @@ from kinrl.settings import Settings
 from kinrl.simulator.world import Simulator
 
 _MODEL_ROWS = _SIMULATED_ROWS = 40_000
-_MOST_GROUPS = 50
+_MOST_GROUPS, _MISSED_SHARE = 50, 0.05
 _LATE_ENDINGS, _UNFORESEEN = 12, 0.8
 """The least delay that is allowed for, where the models leave this share of the endings' variance."""
 
@@ -67,10 +67,12 @@ def validations_for(
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.
     past_rewards = not (shape.blind and shape.steered is False)
 
+    everyone = [Group(np.arange(len(log.task_names)))]
+
     def validation(
         fold: Fold, policies: TaskPolicies | None, learnt: Simulator | None, rng: np.random.Generator
     ) -> ValidationFold:
-        groups = _groups(fold, policies, rng) if modelled else [Group(np.arange(len(log.task_names)))]
+        groups = _groups(fold, policies, rng) if modelled else everyone
         seed = int(rng.integers(2**32))
         simulator = learnt or _simulator(estimand, fold, shape, rng) if shape.simulator_judges else None
         steers_numbers = bool(shape.steered and shape.numbers)
@@ -78,6 +80,8 @@ def validations_for(
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
     validations = parallel_map(lambda job: validation(*job), jobs)
+    if modelled and shape.labels > 1 and _beliefs_lose_the_state(validations):
+        modelled, validations = False, [replace(each, groups=everyone) for each in validations]
     if log.episodes.timing.settles and not shape.simulator_judges:
         # Regressions that are alike at every step cannot follow a policy that times its effort.
         for each in validations:
@@ -90,6 +94,17 @@ def validations_for(
             each.follows_states, each.refuted, each.doubted = follows_states, shown > 1, possible > 1
             each.delay = max(0 if follows_states else shape.reach, with_tail(possible) if each.doubted else 0)
     return validations
+
+
+def _beliefs_lose_the_state(validations: Sequence[ValidationFold]) -> bool:
+    """Whether the row itself tells much of the reward that the beliefs do not. Columns that move each on its own
+    need more hidden states than a model has, and it would value every policy as if it were like the logger."""
+    parts = [part for each in validations for part in each.parts]
+    shares = [
+        explained_share(part.held_episodes, part.log.codebook, part.surprises.rewards) if part.by_beliefs else 0
+        for part in parts
+    ]
+    return bool(np.average(shares, weights=[part.held.sum() for part in parts]) > _MISSED_SHARE)
 
 
 def _missed_delays(parts: Sequence[Part], shape: LogShape) -> tuple[int, int]:

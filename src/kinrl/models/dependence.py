@@ -225,6 +225,15 @@ def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:
     return related(features[:, unobserved], np.column_stack(surprises), observed, _SMALL_CORRELATION)
 
 
+def explained_share(episodes: Episodes, codebook: Codebook, values: Floats) -> float:
+    """The adjusted R squared of these values, by what each row shows."""
+    signals = _signals(episodes, codebook)
+    if (freedom := episodes.rows - signals.shape[1] - 1) < _ROWS_A_CELL * signals.shape[1] or not np.ptp(values):
+        return 0.0
+    values = (values - values.mean()) / np.ptp(values)
+    return float(1 - np.square(less_fit(values[:, None], signals)).sum() / freedom / values.var())
+
+
 def without_noise(episodes: Episodes) -> Episodes:
     """With no news in the columns that tell nothing, on which a hidden-state model would spend its states."""
     columns = range(len(episodes.code_counts))
