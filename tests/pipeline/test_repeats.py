@@ -87,7 +87,8 @@ def test_a_simulator_follows_each_offer_s_own_count(monkeypatch, tmp_path):
     fitted, logged = kinrl.load(tmp_path / "fit"), world.logger_value()
     assert world.value(player_of(world, fitted)) > logged
     true = world.value(lambda step, seen, last: np.full(len(seen), best))
-    assert fitted.simulate(f"always={best}").value.estimate == pytest.approx(true, rel=0.6)
+    unworn = expit(world.appeal[best]) * (world.discount ** np.arange(world.steps)).sum()
+    assert fitted.simulate(f"always={best}").value.estimate == pytest.approx(true, abs=(unworn - true) / 4)
 
 
 class Tolerance(World):
