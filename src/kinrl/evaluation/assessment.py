@@ -12,11 +12,7 @@ from kinrl.evaluation.estimators.first_order import FirstOrder
 from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.protocol import Basis, Estimator
 from kinrl.evaluation.estimators.simulated import Simulated
-from kinrl.evaluation.inference import (
-    Clusters,
-    Inference,
-    Scores,
-)
+from kinrl.evaluation.inference import Clusters, Inference, Scores
 from kinrl.evaluation.overlap import Overlap
 from kinrl.evaluation.replay import Replay
 from kinrl.intervals import LEAST_CLUSTERS

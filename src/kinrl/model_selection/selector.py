@@ -119,9 +119,9 @@ class Selector:
         self._score([small])
         loss = self._difference(full.by_fold, small, [*range(len(small))])
         selection = replace(full.selection, tree_loss=Interval.around(*loss, 1e6) if tree.is_tree else None)
-        # Nor can any model tell what a tree loses by actions that the logger did not try.
-        strays = self._unsupported(small) > self._unsupported(full.by_fold)
-        if asked or (not (untestable or strays) and keeps_value(standing, tree.loss * steps, *loss)):
+        keeps = not untestable and keeps_value(standing, tree.loss * steps, *loss)
+        # No model can tell what a tree loses by actions that the logger did not try.
+        if asked or (keeps and self._unsupported(small) <= self._unsupported(full.by_fold)):
             return replace(full, delivered=tree.policies, by_fold=small, selection=selection)
         return replace(full, delivered=tree.shown, selection=selection)
 

@@ -66,8 +66,7 @@ def validations_for(
     modelled = modelled and (shape.blind or not logger_sees_more(log))
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.
     past_rewards = not (shape.blind and shape.steered is False)
-
-    everyone = [Group(np.arange(len(log.task_names)))]
+    steers_numbers, everyone = bool(shape.steered and shape.numbers), [Group(np.arange(len(log.task_names)))]
 
     def validation(
         fold: Fold, policies: TaskPolicies | None, learnt: Simulator | None, rng: np.random.Generator
@@ -75,7 +74,6 @@ def validations_for(
         groups = _groups(fold, policies, rng) if modelled else everyone
         seed = int(rng.integers(2**32))
         simulator = learnt or _simulator(estimand, fold, shape, rng) if shape.simulator_judges else None
-        steers_numbers = bool(shape.steered and shape.numbers)
         return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck, steers_numbers)
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)

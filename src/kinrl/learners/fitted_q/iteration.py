@@ -138,10 +138,11 @@ class Bellman:
             smooth = self._smooth(features, self.relevance + own, rows, moves)
             smooth.tune(targets, 8)
             weights = smooth.fit(targets)
-            levels = smooth.predict(weights).mean(axis=1, where=self.open[here])[rows]
+            predicted = smooth.predict(weights)
+            levels = predicted.mean(axis=1, where=self.open[here])[rows]
             boosted = BoostedQ(features, rows, moves, self.count, targets, levels, self.rng)
             leaves = boosted.fit(targets)
-            both = (smooth.predict(weights) + boosted.predict(leaves)) / 2
+            both = (predicted + boosted.predict(leaves)) / 2
             values[here] = np.where(self.open[here], both, -np.inf).max(axis=1)
             values[here[rows]] += targets - both[rows, moves]
             stages.insert(0, [smooth.scorer(weights, actions), boosted.scorer(leaves, actions)])
