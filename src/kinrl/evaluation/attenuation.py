@@ -68,7 +68,11 @@ def _multiplied_losses(replay: Replay) -> float:
     likeness = np.concatenate([_likeness(each) for each in parts])
     error = likeness.std() * np.linalg.norm(losses)
     rise = np.clip(((likeness - likeness.mean()) @ losses + 2 * error) / losses.sum(), 0, _MOST_MULTIPLIED)
-    return float(losses.mean() * steps.sum() * (np.expm1(rise) - rise))
+    # No episode ends twice.
+    final = np.concatenate([each.part.held_episodes.endings for each in parts]) & (losses > 0)
+    episodes = sum(len(each.part.held_episodes) for each in parts)
+    rises = np.where(final, min(rise, np.log(episodes / max(final.sum(), 1))), rise)
+    return float((losses * (np.expm1(rises) - rises)).mean() * steps.sum())
 
 
 def _likeness(replay: PartReplay) -> Floats:

@@ -9,6 +9,7 @@ from kinrl.features.catalogue import history_of
 from kinrl.features.history import inputs_of
 from kinrl.learners.dagger import tree_in
 from kinrl.learners.distiller import Distiller
+from kinrl.learners.ranks import KEPT_GAIN
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.models.behaviour import visit_weights
@@ -34,7 +35,7 @@ class Distilled:
     shown: TaskPolicies
     """The policies given, with the trees beside them."""
     loss: float
-    """At each decision, by the teacher's own Q or simulator, in the log's units."""
+    """At each decision, by the teacher's own Q or simulator, in the log's units. Infinite if that cannot be told."""
     leaves: int = 1
     """Of the largest tree."""
 
@@ -51,10 +52,13 @@ def distilled(
     rng: np.random.Generator,
     simulated: tuple[Simulator, Floats] | None = None,
     least: int = 1,
+    *,
+    steered: bool = False,
 ) -> Distilled:
     """Without `leaves`, a tree is the smallest from `least` up that loses at most `slack` a decision, or the largest.
 
-    A policy that was trained in a simulator is distilled there, given the weight of each step.
+    A policy that was trained in a simulator is distilled there, given the weight of each step. Logged rows cannot show
+    where a tree's mistakes lead (Ross and Bagnell, 2010), so in a `steered` world any other must be a near copy.
     """
     if not leaves and not all(each.q for each in (policies.pool, *policies.choices)):
         return Distilled(policies, policies, 0.0)
@@ -66,7 +70,7 @@ def distilled(
         if simulated:
             tree, loss = tree_in(*simulated, policies, log, sizes, slack, rng)
         else:
-            tree, loss = _tree(choice, _evenly(pieces, tasks, rng), log, sizes, slack)
+            tree, loss = _tree(choice, _evenly(pieces, tasks, rng), log, sizes, slack, steered=steered)
         losses.append(loss)
         trees[choice] = tree
         if tree.leaves == 1 and not leaves:
@@ -121,7 +125,9 @@ def _evenly(pieces: Episodes, tasks: Ints, rng: np.random.Generator) -> Episodes
     return pieces.select(np.sort(order[: np.searchsorted(pieces.lengths[order].cumsum(), _ROWS) + 1]))
 
 
-def _tree(choice: Choice, episodes: Episodes, log: Log, sizes: list[int], slack: float) -> tuple[ScoringPolicy, float]:
+def _tree(
+    choice: Choice, episodes: Episodes, log: Log, sizes: list[int], slack: float, *, steered: bool
+) -> tuple[ScoringPolicy, float]:
     teacher = core_of(choice.policy)
     chances = teacher.replay(episodes)
     if isinstance(teacher, ScoringPolicy):
@@ -142,7 +148,9 @@ def _tree(choice: Choice, episodes: Episodes, log: Log, sizes: list[int], slack:
         teacher = ScoringPolicy(history, (), np.zeros((1, 0)), episodes.action_count, episodes.default_action, 0.0)
     weights = (_AS_LOGGED + (1 - _AS_LOGGED) * visit_weights(episodes, chances, _WINDOW)) * (episodes.available + 1e-9)
     weights *= episodes.row_weights
-    for forest, loss in Distiller(features, regrets, weights).trees(sizes):  # noqa: B007
+    for forest, modelled in Distiller(features, regrets, weights).trees(sizes):
+        copied = regrets[np.arange(len(regrets)), forest.scores(features).argmax(axis=1)] == 0
+        loss = np.inf if steered and np.average(copied, weights=weights) < KEPT_GAIN else modelled
         if loss <= (slack / teacher.unit if teacher.unit else _NOTICEABLE):
             break
     tree = replace(
@@ -154,7 +162,7 @@ def _tree(choice: Choice, episodes: Episodes, log: Log, sizes: list[int], slack:
         recurrence=None,
         is_tree=True,
     )
-    return tree.trimmed(), loss * (teacher.unit or float(episodes.rewards.std()))
+    return tree.trimmed(), loss * (teacher.unit or float(episodes.rewards.std()) or 1)
 
 
 def _regrets(preferences: Floats) -> Floats:

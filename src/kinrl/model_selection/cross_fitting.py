@@ -59,9 +59,8 @@ class CrossFitting:
         # Each of two folds holds out just the rows that the other learnt from.
         simulators = [fit.simulator for fit in reversed(fits)] if len(fits) == 2 else []
         validations = validations_for(estimand, self.shape, folds, [*map(_grouped, fits)], judging, simulators)
-        return replace(
-            Selector(validations, fits).decide(whole, settings, self.caps), simulator=whole.simulator
-        ), validations
+        selected = Selector(validations, fits, self.shape).decide(whole, settings, self.caps)
+        return replace(selected, simulator=whole.simulator), validations
 
     def fits(self, log: Log, jobs: Sequence[tuple[Fold | None, np.random.Generator]], **hints: Any) -> list[FoldFit]:
         """From all rows but each fold's. Whole jobs go to a cluster, unless their own E-steps are worth sending.

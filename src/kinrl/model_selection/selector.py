@@ -19,6 +19,7 @@ from kinrl.evaluation.targets import ByTask
 from kinrl.intervals import LEAST_CLUSTERS, Interval
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners.protocol import Candidate
+from kinrl.learners.shape import STAGES, LogShape
 from kinrl.learners.trees import Distilled, distilled
 from kinrl.logs.log import Log
 from kinrl.model_selection.rule import Contender, HeldOutGain, Selection, allowance, keeps_value, one_standard_error
@@ -54,9 +55,10 @@ class Selected:
 
 
 class Selector:
-    def __init__(self, validations: Sequence[ValidationFold], fits: Sequence[FoldFit]) -> None:
-        self.validations, self.fits, self.estimand = validations, fits, validations[0].estimand
+    def __init__(self, validations: Sequence[ValidationFold], fits: Sequence[FoldFit], shape: LogShape) -> None:
+        self.validations, self.fits, self.shape, self.estimand = validations, fits, shape, validations[0].estimand
         self.targets = [{name: ByTask(each.policies) for name, each in fit.candidates.items()} for fit in fits]
+        self._folds = [*range(len(validations))]
         self._gains: dict[tuple[int, ByTask], dict[str, Scores]] = {}
         self._sampled = np.unique(np.concatenate([part.sampled for each in validations for part in each.parts]))
 
@@ -70,7 +72,7 @@ class Selector:
             return Selected(whole.candidates[names[0]].policies, self._entries(names[0]), None)
 
         self._score([self._entries(name) for name in names])
-        winner, standings = self._chosen(whole, names, [*range(len(self.validations))])
+        winner, standings = self._chosen(whole, names, self._folds)
         selection = Selection(winner, tuple(Contender(name, each.gain, each.error) for name, each in standings.items()))
         optimism = self._optimism(whole, names, standings[winner])
         full = Selected(whole.candidates[winner].policies, self._entries(winner), selection, optimism)
@@ -78,9 +80,6 @@ class Selector:
 
     def _entries(self, name: str) -> list[ByTask]:
         return [each[name] for each in self.targets]
-
-    def _unsupported(self, entries: list[ByTask]) -> float:
-        return Overlap.of(replay_of(self.validations, entries)).unsupported
 
     def _failed(self, whole: FoldFit, name: str) -> bool:
         folds = [each.candidates[name] for each in self.fits]
@@ -94,12 +93,13 @@ class Selector:
         asked, name, steps = bool(settings.leaves), full.selection.winner, float(self.estimand.recorded.sum())
         # A tree that kept the modelled reward might still pass a guard's limit, or keep to one action as if lucky,
         # or until it is worn out.
-        untestable = whole.log.roles.guard or self.validations[0].follows_luck or whole.log.episodes.timing.wearing
+        untestable = whole.log.roles.guard or self.shape.follows_luck or self.shape.timing.wearing
+        slack, steered = allowance(standing) / steps, bool(self.shape.steered) and self.shape.steps > STAGES
 
         def distil(fit: FoldFit, least: int = 1) -> Distilled:
             own, log, rng = fit.candidates[name], fit.log, np.random.default_rng(fit.seed)
             simulated = (own.simulator, self.estimand.modelled) if own.simulator else None
-            tree = distilled(own.policies, log, settings.leaves, allowance(standing) / steps, rng, simulated, least)
+            tree = distilled(own.policies, log, settings.leaves, slack, rng, simulated, least, steered=steered)
             if not (caps and tree.is_tree):
                 return tree
             return replace(tree, policies=within_caps(tree.policies, caps, settings.explore, log.episodes, rng))
@@ -107,7 +107,7 @@ class Selector:
         if whole.candidates[name].simulator and not asked:
             # The folds' trees are slow to grow, and serve only to test one that might be delivered.
             tree = distil(whole)
-            if untestable or tree.loss * steps > allowance(standing):
+            if untestable or tree.loss > slack:
                 return replace(full, delivered=tree.shown)
             tested = parallel_map(distil, self.fits)
         else:
@@ -117,36 +117,40 @@ class Selector:
             tree = distil(whole, least)
         small = [ByTask(each.policies) if each.is_tree else own for each, own in zip(tested, full.by_fold, strict=True)]
         self._score([small])
-        loss = self._difference(full.by_fold, small, [*range(len(small))])
+        loss = self._difference(full.by_fold, small, self._folds)
         selection = replace(full.selection, tree_loss=Interval.around(*loss, 1e6) if tree.is_tree else None)
-        keeps = not untestable and keeps_value(standing, tree.loss * steps, *loss)
-        # No model can tell what a tree loses by actions that the logger did not try.
-        if asked or (keeps and self._unsupported(small) <= self._unsupported(full.by_fold)):
+
+        def keeps() -> bool:
+            # No model can tell what a tree loses by leaving the log where its teacher did not.
+            strayed = self._standing(whole.candidates[name], small, self._folds).extrapolated - standing.extrapolated
+            return keeps_value(standing, tree.loss * steps + max(strayed, 0), *loss)
+
+        if asked or (not untestable and tree.loss <= slack and keeps()):
             return replace(full, delivered=tree.policies, by_fold=small, selection=selection)
         return replace(full, delivered=tree.shown, selection=selection)
 
     def _chosen(self, whole: FoldFit, names: list[str], folds: list[int]) -> tuple[str, dict[str, HeldOutGain]]:
         """By these folds' held-out rows."""
 
-        def standing(name: str) -> HeldOutGain:
-            own, (gain, error) = whole.candidates[name], self._difference(self._entries(name), None, folds)
-            replay = replay_of([self.validations[fold] for fold in folds], [self.targets[fold][name] for fold in folds])
-            # A policy that was trained in a simulator has already been charged for leaving the log.
-            guessed = replay.extrapolated(gain, excused=0.5 if own.simulator else 0)
-            if unsupported := Overlap.of(replay).unsupported:
-                guessed = max(guessed, unsupported * max(abs(gain), replay.stake))
-            return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed + unpaid(replay, gain))
-
         def paired_error(one: str, other: str) -> float:
             return self._difference(self._entries(one), self._entries(other), folds)[1]
 
-        standings = {name: standing(name) for name in names}
+        standings = {name: self._standing(whole.candidates[name], self._entries(name), folds) for name in names}
         return one_standard_error(standings, paired_error), standings
+
+    def _standing(self, own: Candidate, entries: list[ByTask], folds: list[int]) -> HeldOutGain:
+        gain, error = self._difference(entries, None, folds)
+        replay = replay_of([self.validations[fold] for fold in folds], [entries[fold] for fold in folds])
+        # A policy that was trained in a simulator has already been charged for leaving the log.
+        guessed = replay.extrapolated(gain, excused=0.5 if own.simulator else 0)
+        if unsupported := Overlap.of(replay).unsupported:
+            guessed = max(guessed, unsupported * max(abs(gain), replay.stake))
+        return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed + unpaid(replay, gain))
 
     def _optimism(self, whole: FoldFit, names: list[str], standing: HeldOutGain) -> float:
         """The winner's lead over what each fold would have been given by the others alone, as in nested
         cross-validation. The luckiest of several leads by no more than the expected maximum of their errors."""
-        folds = [*range(len(self.validations))]
+        folds = self._folds
         nested = [
             self.targets[fold][self._chosen(whole, names, [each for each in folds if each != fold] or folds)[0]]
             for fold in folds
@@ -161,7 +165,7 @@ class Selector:
         def score(fold: int, target: ByTask) -> dict[str, Scores]:
             replay = replay_of([self.validations[fold]], [target])
             assessment = Assessment(replay)
-            if self.validations[fold].follows_luck:
+            if self.shape.follows_luck:
                 return {"": assessment.stepwise.of(self._sampled)}
             # With one step the doubly robust score is unbiased, and a model could only add its own bias.
             found = (
@@ -176,7 +180,7 @@ class Selector:
         jobs = [
             (fold, each[fold])
             for each in entries
-            for fold in range(len(self.validations))
+            for fold in self._folds
             if (fold, each[fold]) not in self._gains
         ]
         self._gains |= zip(jobs, parallel_map(lambda job: score(*job), jobs), strict=True)

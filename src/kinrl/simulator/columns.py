@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints, means_by
 from kinrl.features.catalogue import MOST_LABELS, spelled_numbers
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import Episodes
@@ -179,7 +179,8 @@ class Columns:
 
 
 def amounts_in(episodes: Episodes, codebook: Codebook) -> dict[int, Floats]:
-    """The columns whose labels are many whole numbers, or several that move by small steps; and each code's number."""
+    """The columns whose labels are many whole numbers, or several that move by small steps beyond what each action
+    adds; and each code's number."""
     found, rows = {}, episodes.followed
     for place, column in enumerate(codebook.columns):
         spelled = np.array(spelled_numbers(column), float)
@@ -189,6 +190,7 @@ def amounts_in(episodes: Episodes, codebook: Codebook) -> dict[int, Floats]:
                 np.nan_to_num(values[rows + 1] - values[rows]),
                 np.nan_to_num(values - np.nanmedian(spelled)),
             )
+            steps -= means_by(episodes.moves[rows], steps)[episodes.moves[rows]]
             if len(column.labels) > _MANY_LABELS or steps.var() < spread.var():
                 found[place] = spelled
     return found

@@ -10,9 +10,11 @@ from kinrl.features.history import NO_ACTION
 from kinrl.simulator import network
 from kinrl.simulator.world import Simulator, Starts
 
-_DOUBT, _STRAYING, _NOVELTY = 0.4, 3.0, 0.4
+_DOUBT, _STRAYING, _DISTANCE = 0.4, 3.0, 2.0
 """What each costs a cautious policy, in standard deviations of the expected reward. Its noise must not count, or a
 policy would never leave the logger's ways where rewards are noisy."""
+_FARTHEST, _FADING = 5.0, 0.4
+"""The novelty past which the cost grows no more, and the rate at which a prize fades with it."""
 _STEADY = 0.3
 """The share of a constant reward that stands in for that spread."""
 
@@ -28,7 +30,8 @@ class Outcome(NamedTuple):
     """What the time to the next row multiplies the discount by."""
     cautious: Floats
     """The rewards, lowered where the members disagree (Yu and others, 2020), where the next row is expected to lie
-    beyond all but a few logged ones, where the move has no support, and by the novelty, which also shrinks a prize."""
+    beyond all but a few logged ones, where the move has no support, and in proportion to the memory's Mahalanobis
+    distance beyond the logged ones (Jin, Yang and Wang, 2021), which also shrinks a prize."""
     novelty: Floats
     """The log of how far out the memory was, by its squared Mahalanobis distance; or 0 among the logged ones."""
 
@@ -79,11 +82,11 @@ class Runs:
             expected, drawn = (each.clip(*support.bounds[:, cells]) for each in (expected, drawn))
         novelty, cautious = simulator.novelty(self.memory), expected
         if self.cautious:
-            doubt = _doubt(shares, ahead.centres, by_member)
-            penalty = _unit(simulator) * (_DOUBT * doubt + _STRAYING * strayed + _NOVELTY * novelty)
+            doubt, distance = _doubt(shares, ahead.centres, by_member), np.expm1(novelty.clip(max=_FARTHEST) / 2)
+            penalty = _unit(simulator) * (_DOUBT * doubt + _STRAYING * strayed + _DISTANCE * distance)
             # A prize for ending is far larger than that unit, and is known only where logged episodes ended.
             prize = reward.scale * (by_member - ahead.means[..., 0])[own].clip(min=0)
-            cautious = expected - penalty + prize * np.expm1(-_NOVELTY * novelty)
+            cautious = expected - penalty + prize * np.expm1(-_FADING * novelty)
         onward = np.exp(ahead.means[(*own, 1)].astype(float))
         outcome = Outcome(expected, drawn, over, onward, cautious, novelty)
 

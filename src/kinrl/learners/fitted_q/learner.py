@@ -83,7 +83,7 @@ class FittedQ:
                     bellman.unit,
                 )
         if (
-            not shape.blind
+            (shape.looks_ahead or not shape.blind)
             and training.settings.imitate
             and training.settings.method == "auto"
             and training.wants(CLONED)
@@ -93,7 +93,7 @@ class FittedQ:
             # A simulator's policy is already held near the log. Where the logger follows luck, both models err alike.
             if (
                 shape.looks_ahead
-                and not (shape.simulated or shape.follows_luck or blind_to_wear)
+                and not (shape.blind or shape.simulated or shape.follows_luck or blind_to_wear)
                 and training.wanted is None
             ):
                 yield _anchored(smooth, boosted, bellman)
