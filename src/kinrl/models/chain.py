@@ -254,6 +254,11 @@ class ModelData:
         )
         return _with_closed_actions(_with_mean_rewards(model, table, self), episodes)
 
+    def visits(self, table: ChainParameters) -> Floats:
+        """`[actions, states]`: about how many rows chose each action in each state."""
+        states, moves = passes.beliefs(table, self.batches), self.episodes.moves
+        return np.array([states[moves == action].sum(axis=0) for action in range(self.layout.action_count)])
+
     def class_means(self) -> Floats:
         """`[moves, classes]`: the mean reward in each class, leaning on all moves where one has few rows."""
         episodes, shape = self.episodes, (self.layout.action_count + 1, self.layout.outcomes // 2)

@@ -23,6 +23,7 @@ from kinrl.policies.protocol import FittedPolicy
 
 _CONTROLLER_ROWS = 30_000
 _CONTROLLER_SYMBOLS = 256
+_ERRORS = 2.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,16 @@ class Candidates:
     @lazy
     def models(self) -> tuple[Model, ...]:
         return tuple(map(self.data.model, self.tables))
+
+    @lazy
+    def cautious(self) -> tuple[Model, ...]:
+        """With each reward at a lower confidence bound (Rashidinejad and others, 2021), against the best known action
+        in its state. A model would otherwise credit an action with what it did in the states where the logger chose it.
+        """
+        if not self.data.layout.with_logger:
+            return self.models
+        doubts = (_ERRORS / np.sqrt(self.data.visits(table) + 1) for table in self.tables)
+        return tuple(model.charging(0, own - own.min(axis=0)) for model, own in zip(self.models, doubts, strict=True))
 
     def __getitem__(self, recipe: Recipe) -> FittedPolicy:
         if recipe not in self._made:
@@ -80,12 +91,12 @@ class Candidates:
 
     def priced(self, recipe: Recipe, prices: Floats) -> BeliefPolicy:
         """The policy of a `model` recipe, were each action to cost this much."""
-        planned = self._plan(tuple(model.charging(0, prices) for model in self.models))
+        planned = self._plan(tuple(model.charging(0, prices) for model in self.cautious))
         return replace(planned, blend=recipe.setting * self._spread)
 
     @lazy
     def _planned(self) -> BeliefPolicy:
-        return self._plan(self.models)
+        return self._plan(self.cautious)
 
     def _plan(self, models: tuple[Model, ...]) -> BeliefPolicy:
         jobs = zip(models, self.rng.spawn(len(models)), strict=True)

@@ -174,8 +174,8 @@ class PolicySelection:
         runs = runs_for(half.episodes.rows, max(len(discounts), 4), _RUN_STEPS)
         firsts = half.episodes.observations[rng.choice(half.episodes.firsts, runs)]
         if isinstance(policy, DeterministicController) and policy.nodes == 1 and not simulate:
-            return float(np.mean([model.blind_value(policy.emission[0], firsts, discounts) for model in half.models]))
-        return float(np.mean([returns(model, policy, firsts, discounts, rng).mean() for model in half.models]))
+            return float(np.mean([model.blind_value(policy.emission[0], firsts, discounts) for model in half.cautious]))
+        return float(np.mean([returns(model, policy, firsts, discounts, rng).mean() for model in half.cautious]))
 
     def own_worth(self, recipe: Recipe, side: int) -> float:
         """Of one half's candidate, as judged by the other."""
