@@ -9,7 +9,7 @@ import numpy as np
 from kinrl.arrays import Floats
 from kinrl.evaluation.estimators.first_order import ending_effects, reward_effects
 from kinrl.evaluation.replay import PartReplay, Replay
-from kinrl.models.behaviour import STRETCH
+from kinrl.models.behaviour import STRETCH, well_shown
 
 _MOST_RISE = 2.0
 """Of the log of a hazard. Few causes are stronger, and a handful of endings would otherwise allow any."""
@@ -19,7 +19,7 @@ _RARE, _MOST_MULTIPLIED, _UPKEEP = 6.0, 3.0, 12
 
 def unpaid(replay: Replay, gain: float) -> float:
     """What the policy's decisions may cost later, beyond what the models charge."""
-    return _debt(replay, gain) + _compounded_hazard(replay) + _multiplied_losses(replay)
+    return max(_debt(replay, gain), _shrunk_cost(replay, gain)) + _compounded_hazard(replay) + _multiplied_losses(replay)
 
 
 def _debt(replay: Replay, gain: float) -> float:
@@ -35,6 +35,20 @@ def _debt(replay: Replay, gain: float) -> float:
     beyond = _unfamiliar(replay) if replay.parts[0].simulated else np.mean([each.overdosed for each in replay.parts])
     overclaimed, later = max(gain - ever.sum(), 0), (now - ever).sum()
     return float(beyond * (overclaimed + later) if vouched else overclaimed + beyond * max(later, gain))
+
+
+def _shrunk_cost(replay: Replay, gain: float) -> float:
+    """A gain may be a sure saving now less a modelled cost later, as when upkeep is dropped. A regression shrinks that
+    cost at each step that it chains on, so what lies past the stretches that the log shows counts twice.
+
+    A simulator's estimate allows for this itself. Where episodes end, what a prize forgoes is no such cost.
+    """
+    episodes, steps = replay.estimand.log.episodes, replay.estimand.modelled
+    if len(steps) <= STRETCH or gain <= 0 or replay.parts[0].simulated or episodes.length_is_earned:
+        return 0.0
+    now, ratios = _effects(replay, 0), np.concatenate([each.ratios for each in replay.parts])
+    unshown = np.average(~well_shown(ratios, episodes.rows, len(steps)), weights=steps)
+    return float(unshown * max(now.sum() - np.linalg.norm(now) - gain, 0))
 
 
 def _compounded_hazard(replay: Replay) -> float:

@@ -36,7 +36,16 @@ def effective_stretches(ratios: Floats, rows: int) -> float:
 
     This is Kish's effective sample size, were the steps independent.
     """
-    return float(rows * (ratios.mean() ** 2 / (np.mean(np.square(ratios)) or 1)) ** STRETCH)
+    return rows * _efficiency(ratios) ** STRETCH
+
+
+def well_shown(ratios: Floats, rows: int, steps: int) -> Bools:
+    """`[steps]`: whether such a log often shows so many of the policy's decisions running."""
+    return rows * _efficiency(ratios) ** np.arange(steps) >= _FEW_STRETCHES
+
+
+def _efficiency(ratios: Floats) -> float:
+    return float(ratios.mean() ** 2 / (np.mean(np.square(ratios)) or 1))
 
 
 def seldom_strays(episodes: Episodes, rows: int) -> bool:
