@@ -19,7 +19,9 @@ _RARE, _MOST_MULTIPLIED, _UPKEEP = 6.0, 3.0, 12
 
 def unpaid(replay: Replay, gain: float) -> float:
     """What the policy's decisions may cost later, beyond what the models charge."""
-    return max(_debt(replay, gain), _shrunk_cost(replay, gain)) + _compounded_hazard(replay) + _multiplied_losses(replay)
+    return (
+        max(_debt(replay, gain), _shrunk_cost(replay, gain)) + _compounded_hazard(replay) + _multiplied_losses(replay)
+    )
 
 
 def _debt(replay: Replay, gain: float) -> float:

@@ -9,8 +9,9 @@ from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.splits import LONGEST_PIECE
 from kinrl.models.chain import EmissionLayout, ModelData
 from kinrl.models.dependence import without_noise
+from kinrl.models.overrides import Overrides
 from kinrl.models.rewards import standardized
-from kinrl.models.rollout import returns, runs_for
+from kinrl.models.rollout import moments, returns, runs_for
 from kinrl.models.tabular import Tabular
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.model import Model
@@ -24,7 +25,7 @@ class ModelRun(NamedTuple):
     novelty: float
     """The share of decisions from the first move that its observation's rows never made; 0 in a hidden-state model."""
     depleted: float
-    """How much of the value would be lost, where a move pays less when an episode comes back to make it again."""
+    """How much of the value would be lost, where a move pays less each time that an episode makes it again."""
 
 
 class LabelWorld:
@@ -48,11 +49,13 @@ class LabelWorld:
         logged, model, rng = self.logged, self.model, np.random.default_rng(self.seed)
         starts = rng.integers(len(logged), size=runs_for(logged.rows, min(len(discounts), 50), _RUN_STEPS))
         own = policy.for_tasks(logged.tasks[starts])
-        given = _OnCodes(own, logged) if own.reads_numbers else own, self.firsts[starts], discounts, rng
+        given = _OnCodes(own, logged) if own.reads_numbers else own, self.firsts[starts]
         level = self.level * discounts.sum()
         if not isinstance(model, Tabular):
-            return ModelRun(float(self.unit * returns(model, *given).mean() + level), 0.0, 0.0)
-        earned, novelty, cells = model.runs(*given)
+            met = [*moments(model, *given, len(discounts), rng)]
+            lost = self.unit * Overrides(Overrides.of(logged).longest).worsening(met, discounts)
+            return ModelRun(float(self.unit * returns(met, discounts).mean() + level), 0.0, lost)
+        earned, novelty, cells = model.runs(*given, discounts, rng)
         return ModelRun(float(self.unit * earned.mean() + level), novelty, self._depleted(cells, discounts))
 
     def _depleted(self, cells: Ints, discounts: Floats) -> float:

@@ -225,8 +225,8 @@ class Replay:
         The share of a simulator's plain novelty that is `excused` does not count.
         """
         found = [(own.novelty - excused * own.plain_novelty) * max(abs(gain), usual.stake) for own, usual in self._runs]
-        tables = [each.modelled for each in self.parts if each.part.group.tabular and each.modelled]
-        found += [max(each.novelty * abs(gain), each.depleted) for each in tables]
+        modelled = [each.modelled for each in self.parts if each.modelled]
+        found += [max(each.novelty * abs(gain), each.depleted) for each in modelled]
         if self.estimand.log.episodes.timing.counts_actions and not self._runs:
             found += [each.overdosed * max(abs(gain), each.part.stake) for each in self.parts]
         return float(np.mean(found)) if found else 0.0

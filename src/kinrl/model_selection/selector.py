@@ -177,12 +177,7 @@ class Selector:
             return {name: scores - logged.within(scores.sizes > 0) for name, scores in own.items()}
 
         parallel_map(lambda validation: [part.design for part in validation.parts], self.validations)
-        jobs = [
-            (fold, each[fold])
-            for each in entries
-            for fold in self._folds
-            if (fold, each[fold]) not in self._gains
-        ]
+        jobs = [(fold, each[fold]) for each in entries for fold in self._folds if (fold, each[fold]) not in self._gains]
         self._gains |= zip(jobs, parallel_map(lambda job: score(*job), jobs), strict=True)
 
     def _difference(self, ones: list[ByTask], others: list[ByTask] | None, folds: list[int]) -> tuple[float, float]:

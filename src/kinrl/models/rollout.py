@@ -1,11 +1,11 @@
 """Running a policy in a fitted model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Bools, Floats, Ints
 from kinrl.kernels.rollouts import step_model
 from kinrl.logs.episodes import offsets_of
 from kinrl.policies.model import Model
@@ -22,8 +22,11 @@ class Moment:
     memory: np.ndarray
     observations: Ints
     moves: Ints
+    overrides: Bools
+    """The move was a choice, and not one that the logger likes there."""
     rewards: Floats
     """Expected under the model's belief, which takes most of the noise out."""
+    endings: Floats
     survival: Floats
     """The probability that the episode got this far. Runs are weighed by it rather than ended."""
 
@@ -50,8 +53,10 @@ def moments(
         chances[:] = (1 - explore) * policy.probabilities(memory) + explore / actions
         moves, expected = np.empty(runs, np.int64), np.empty((2, runs))
         following, uniforms = np.empty((runs, len(bounds) - 1), np.int16), rng.random((runs, len(bounds) + 1))
+        liked = beliefs @ model.favourite.T
         step_model(arrays, bounds, emitted, chances, uniforms, beliefs, moves, expected, following, *room)
-        yield Moment(memory, observations, moves, expected[0], survival)
+        overrides = (moves < actions) & (liked[np.arange(runs), moves.clip(max=actions - 1)] < 0.5 / actions)
+        yield Moment(memory, observations, moves, overrides, expected[0], expected[1], survival)
         survival, observations = survival * (1 - expected[1]), following
         if survival.sum() < _NEGLIGIBLE * runs / steps:
             return
@@ -66,9 +71,6 @@ def runs_for(rows: int, steps: int, most: int) -> int:
     return min(max(_STEPS_A_ROW * rows // steps, _LEAST_RUNS), most // steps)
 
 
-def returns(model: Model, policy: Policy, firsts: Ints, discounts: Floats, rng: np.random.Generator) -> Floats:
+def returns(met: Sequence[Moment], discounts: Floats) -> Floats:
     """`[runs]`: each run's reward, with `discounts[t]` on step `t`."""
-    total = np.zeros(len(firsts))
-    for discount, moment in zip(discounts, moments(model, policy, firsts, len(discounts), rng), strict=False):
-        total += discount * moment.survival * moment.rewards
-    return total
+    return discounts[: len(met)] @ np.array([moment.survival * moment.rewards for moment in met])

@@ -8,7 +8,8 @@ from kinrl.arrays import Floats
 from kinrl.learners.hidden_state.extraction import smallest_graph
 from kinrl.logs.episodes import Episodes, offsets_of
 from kinrl.models.controller import ControllerData, episode_weights, tempered
-from kinrl.models.rollout import moments, returns
+from kinrl.models.overrides import Overrides
+from kinrl.models.rollout import moments
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
 from kinrl.policies.controller import Controller
@@ -58,11 +59,11 @@ class _Trial:
         self.models = [model.charging(policy.blend) for model in policy.models[:2]]
         self.firsts = episodes.observations[rng.choice(episodes.firsts, _RUNS)]
         self.discounts = discount ** np.arange(min(episodes.longest, 60))
-        self.seed = rng.integers(2**32)
+        self.overrides, self.seed = Overrides.of(episodes), rng.integers(2**32)
 
     def returns(self, policy: FittedPolicy) -> Floats:
-        rng = np.random.default_rng(self.seed)
-        return np.concatenate([returns(model, policy, self.firsts, self.discounts, rng) for model in self.models])
+        given = policy, self.firsts, self.discounts, np.random.default_rng(self.seed)
+        return np.concatenate([self.overrides.returns(model, *given) for model in self.models])
 
 
 def _imitation(

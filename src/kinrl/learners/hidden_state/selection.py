@@ -19,7 +19,8 @@ from kinrl.logs.episodes import Episodes
 from kinrl.models import behaviour
 from kinrl.models.additive import AdditiveRewardModel
 from kinrl.models.chain import EmissionLayout, ModelData
-from kinrl.models.rollout import returns, runs_for
+from kinrl.models.overrides import Overrides
+from kinrl.models.rollout import runs_for
 from kinrl.models.sizing import LARGE_SIZE, SIZING_ROWS, choose_size, fit_several, is_tabular, rows_for
 from kinrl.models.tabular import Tabular, with_moves
 from kinrl.policies.alphabet import Alphabet
@@ -47,14 +48,16 @@ class FitContext:
     layout: EmissionLayout
     trust: float
     """The probability that the logger's favourite actions are good ones; 0 if it has none."""
+    steered: bool = False
+    """Actions steer the tasks taken together, which a small group's rows may not show."""
     delivered: bool = True
     """A fold's plan is only valued, and compiling keeps its value, so it is not compiled."""
 
     @classmethod
-    def of(cls, episodes: Episodes, settings: Settings) -> "FitContext":
+    def of(cls, episodes: Episodes, settings: Settings, *, steered: bool = False) -> "FitContext":
         informed = settings.imitate and not behaviour.is_blind(episodes)
         trust = ndtr(behaviour.skill(episodes, settings.planning_discount) - 0.3) if informed else 0
-        return cls(settings, EmissionLayout.of(episodes, with_logger=informed), float(trust))
+        return cls(settings, EmissionLayout.of(episodes, with_logger=informed), float(trust), steered)
 
     @property
     def skilled(self) -> bool:
@@ -94,7 +97,7 @@ class PolicySelection:
         parts = [episodes.select(np.flatnonzero(sides == side)) if len(set(sides)) > 1 else episodes for side in (0, 1)]
         known, unseen = (ModelData(part.sample(SIZING_ROWS, rng), shared.layout) for part in parts)
         self.sizing = choose_size(known, unseen, rng, most_states)
-        self.steered = actions_affect_transitions(episodes, range(len(episodes.code_counts)))
+        self.steered = shared.steered or actions_affect_transitions(episodes, range(len(episodes.code_counts)))
         self._has_many_symbols = shared.settings.method == "auto" and is_tabular(known, unseen, self.sizing)
         sampled = known.episodes.rows < parts[0].rows and not (most_states or self._has_many_symbols)
         if sampled and self.sizing.best >= LARGE_SIZE:
@@ -131,6 +134,10 @@ class PolicySelection:
             return False
         halves = [(half.episodes, half.models[0]) for half in self.halves]
         return not memory_helps(halves, np.random.default_rng(self.seed))
+
+    @lazy
+    def _overrides(self) -> Overrides:
+        return Overrides.of(self.episodes) if self.shared.layout.with_logger else Overrides(None)
 
     @lazy
     def _lags(self) -> int:
@@ -173,9 +180,10 @@ class PolicySelection:
         rng = np.random.default_rng(self.seed)
         runs = runs_for(half.episodes.rows, max(len(discounts), 4), _RUN_STEPS)
         firsts = half.episodes.observations[rng.choice(half.episodes.firsts, runs)]
-        if isinstance(policy, DeterministicController) and policy.nodes == 1 and not simulate:
+        exact = not simulate and self._overrides.longest is None
+        if exact and isinstance(policy, DeterministicController) and policy.nodes == 1:
             return float(np.mean([model.blind_value(policy.emission[0], firsts, discounts) for model in half.cautious]))
-        return float(np.mean([returns(model, policy, firsts, discounts, rng).mean() for model in half.cautious]))
+        return float(np.mean([self._overrides.returns(each, policy, firsts, discounts, rng) for each in half.cautious]))
 
     def own_worth(self, recipe: Recipe, side: int) -> float:
         """Of one half's candidate, as judged by the other."""

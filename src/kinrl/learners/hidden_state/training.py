@@ -106,7 +106,9 @@ class _Trainer:
         self.sample = manageable(episodes, rng)
         self.episodes, self.unit = standardized(in_pieces(without_noise(self.sample), 8))
         self.sides, self.seed = stratified_folds(self.episodes, 2, rng), int(rng.integers(2**32))
-        self.shared = FitContext.of(self.episodes.sample(MAX_GROUP_ROWS, rng), settings)
+        self.shared = FitContext.of(
+            self.episodes.sample(MAX_GROUP_ROWS, rng), settings, steered=bool(training.shape.steered_labels)
+        )
         self.everyone: Members = tuple(range(episodes.tasks.max() + 1))
         self._selections: dict[Members, PolicySelection] = {}
         self._precedents: list[Choice] = []
