@@ -9,7 +9,7 @@ from kinrl import worlds
 from kinrl.learners.hidden_state import selection
 from kinrl.learners.hidden_state.planning import plans_in
 from kinrl.models.chain import EmissionLayout, ModelData
-from kinrl.models.rollout import returns
+from kinrl.models.rollout import moments, returns
 from kinrl.models.sizing import choose_size
 from kinrl.policies.belief import BeliefPolicy
 from kinrl.policies.deterministic import DeterministicController
@@ -39,7 +39,9 @@ def test_rollouts_agree_with_the_exact_value_of_a_blind_policy():
     episodes = replace(episodes, ended=rng.random(90) < 0.5)
     model, chances = fitted_model(episodes, 4), np.array([0.3, 0.7])
     firsts, discounts = np.tile(episodes.observations[episodes.firsts], (40, 1)), 0.9 ** np.arange(9)
-    runs = returns(model, DeterministicController.constant(chances, 1), firsts, discounts, rng)
+    runs = returns(
+        [*moments(model, DeterministicController.constant(chances, 1), firsts, len(discounts), rng)], discounts
+    )
     assert runs.mean() == pytest.approx(model.blind_value(chances, firsts, discounts), abs=4 * runs.std() / 60)
 
 

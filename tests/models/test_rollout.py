@@ -57,5 +57,6 @@ def test_each_step_equals_a_plain_one_on_the_same_draws(states, code_counts):
 def test_the_mean_return_of_a_blind_policy_is_its_exact_value():
     model, firsts = random_model(np.random.default_rng(2), 6, [5]), np.ones((20_000, 1), np.int16)
     discounts = 0.9 ** np.arange(8)
-    found = returns(model, DeterministicController.constant(CHANCES, 1), firsts, discounts, np.random.default_rng(3))
+    policy, rng = DeterministicController.constant(CHANCES, 1), np.random.default_rng(3)
+    found = returns([*moments(model, policy, firsts, len(discounts), rng)], discounts)
     assert abs(found.mean() - model.blind_value(CHANCES, firsts, discounts)) < 4 * found.std() / len(found) ** 0.5

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pytest
 from numeric_worlds import World
 
 import kinrl
@@ -98,3 +99,30 @@ def test_a_rare_prize_that_is_missed_is_no_loss(monkeypatch):
     value = kinrl.evaluate(log, "always=1")
     monkeypatch.setattr(attenuation, "_RARE", np.inf)
     assert value.basis == "model" and value.gain == kinrl.evaluate(log, "always=1").gain
+
+
+class Crashes(World):
+    """Every episode ends in a large loss, whatever is done."""
+
+    steps, discount, explore = 400, 0.99, 1.0
+
+    def start(self, count, rng):
+        self.count = count
+
+    def observe(self, rng):
+        return rng.normal(size=self.count)
+
+    def step(self, actions, rng):
+        crashed = rng.random(self.count) < 0.015
+        return rng.normal(actions) - 100 * crashed, crashed
+
+    def rule(self, seen):
+        return np.zeros(len(seen), int)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_loss_that_ends_every_episode_cannot_grow_commoner(seed, monkeypatch):
+    log = kinrl.read_log(Crashes().log(6000, seed), observation="x*")
+    low = kinrl.evaluate(log, "always=1", discount=0.99).gain.low
+    monkeypatch.setattr(attenuation, "_RARE", np.inf)
+    assert low == pytest.approx(kinrl.evaluate(log, "always=1", discount=0.99).gain.low, abs=5)

@@ -6,7 +6,10 @@ import pytest
 from numeric_worlds import World
 
 import kinrl
+from kinrl.learners.protocol import Candidate
 from kinrl.policies.forests import Forest
+from kinrl.policies.smooth import Basis, Smooth
+from kinrl.policies.tasks import Choice, TaskPolicies
 
 COLUMNS = 8
 
@@ -86,3 +89,43 @@ class Relief(World):
 def test_a_tree_is_not_delivered_if_it_leaves_the_support_that_its_teacher_had(seed):
     log = kinrl.read_log(Relief().log(2000, seed).drop("propensity"), observation="x*")
     assert kinrl.fit(log, Relief.discount, method="simulator").value.gain.low is not None
+
+
+class Slanted:
+    """It cuts across every split, and its scores say that little hangs on it."""
+
+    def candidates(self, training):
+        rows = training.rows
+        places = np.array([*map(rows.names.index, ["x0", "x1"])])
+        basis = Basis(places, *np.outer([-1e9, 1e9, 0, 1], [1, 1]), np.zeros((2, 0)), np.zeros(0))
+        policy = rows.policy([Smooth(basis, np.float32([[0, 0], [0, 1], [0, 1]]))], unit=1e-6)
+        yield Candidate("slanted", TaskPolicies.shared(rows.tasks, Choice(policy, "slanted", q=policy)), 0)
+
+
+class Drifting(World):
+    steps, discount, explore = 20, 0.95, 1.0
+
+    def __init__(self, push):
+        super().__init__()
+        self.push = push
+
+    def start(self, count, rng):
+        self.place = rng.normal(size=(count, 2))
+
+    def observe(self, rng):
+        return self.place
+
+    def step(self, actions, rng):
+        self.place = rng.normal(0.5 * self.place + self.push * (0.5 - actions[:, None]) * [1, -1])
+        return rng.normal(size=len(actions)), False
+
+    def rule(self, seen):
+        return np.zeros(len(seen), int)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("push", [0, 1])
+def test_where_actions_steer_a_tree_of_logged_rows_must_be_a_near_copy(push, seed):
+    fitted = kinrl.fit(Drifting(push).log(2000, seed), observation="x*", method=Slanted())
+    policy = fitted.policy()
+    assert (policy.reads_numbers and not policy.leaves) == bool(push)

@@ -52,7 +52,7 @@ class Model:
         return (self.evidence * (1 - self.ending))[:, :, None] * self.transition
 
     def charging(self, blend: float, prices: Floats | float = 0.0) -> "Model":
-        """With a price on each action, or on each in each state, and `blend` charged for leaving the logger's favourite."""
+        """With `prices` by action, or by action and state, and `blend` charged for leaving the logger's favourite."""
         reward = self.reward.copy()
         reward[:-1] += blend * (self.favourite - self.favourite.max(axis=0)) - np.atleast_2d(np.transpose(prices)).T
         return replace(self, reward=reward)
