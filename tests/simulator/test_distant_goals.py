@@ -25,4 +25,4 @@ def test_every_training_reaches_it_sooner_than_the_logger(monkeypatch):
         return runs.returns(0.99 ** np.arange(200)).mean()
 
     learnt = [next(simulated.Simulated().candidates(each)).policies for each in trainings]
-    assert min(map(value, learnt)) > 0.85 * value(None)
+    assert min(map(value, learnt)) > 0.9 * value(None)

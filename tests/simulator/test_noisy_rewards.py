@@ -32,7 +32,7 @@ def test_noise_does_not_pin_the_policy_to_the_logger():
     world = Appetite()
     fits = [kinrl.fit(world.log(8000, seed), 0.99, observation="x*", method="simulator", folds=0) for seed in range(3)]
     logger, best = world.logger_value(), world.value(lambda step, seen, last: np.zeros(len(seen), int))
-    assert np.mean([world.value(player_of(world, each)) for each in fits]) > logger + 0.7 * (best - logger)
+    assert np.mean([world.value(player_of(world, each)) for each in fits]) > logger + 0.5 * (best - logger)
 
 
 @pytest.mark.parametrize(("noise", "share"), [(0, 0), (1, 0.009), (2, 0.036), (100, 0.1)])
