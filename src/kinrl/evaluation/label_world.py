@@ -1,10 +1,12 @@
 """A hidden-state model of held-out episodes, or their counts by observation, in which to run a policy."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from kinrl.arrays import Floats, Ints, means_by, occurrences_before
+from kinrl.caching import lazy
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.splits import LONGEST_PIECE
 from kinrl.models.chain import EmissionLayout, ModelData
@@ -53,10 +55,15 @@ class LabelWorld:
         level = self.level * discounts.sum()
         if not isinstance(model, Tabular):
             met = [*moments(model, *given, len(discounts), rng)]
-            lost = self.unit * Overrides(Overrides.of(logged).longest).worsening(met, discounts)
+            lost = self.unit * self._overrides.worsening(met, discounts)
             return ModelRun(float(self.unit * returns(met, discounts).mean() + level), 0.0, lost)
         earned, novelty, cells = model.runs(*given, discounts, rng)
         return ModelRun(float(self.unit * earned.mean() + level), novelty, self._depleted(cells, discounts))
+
+    @lazy
+    def _overrides(self) -> Overrides:
+        """An interval has the sampling error already."""
+        return replace(Overrides.of(self.logged), doubt=0.0)
 
     def _depleted(self, cells: Ints, discounts: Floats) -> float:
         if self.depletion is None:

@@ -52,9 +52,9 @@ class Model:
         return (self.evidence * (1 - self.ending))[:, :, None] * self.transition
 
     def charging(self, blend: float, prices: Floats | float = 0.0) -> "Model":
-        """With `prices` by action, or by action and state, and `blend` charged for leaving the logger's favourite."""
+        """With a price on each action, and `blend` charged for leaving the logger's favourite."""
         reward = self.reward.copy()
-        reward[:-1] += blend * (self.favourite - self.favourite.max(axis=0)) - np.atleast_2d(np.transpose(prices)).T
+        reward[:-1] += blend * (self.favourite - self.favourite.max(axis=0)) - np.reshape(prices, (-1, 1))
         return replace(self, reward=reward)
 
     def blind_value(self, chances: Floats, firsts: Ints, discounts: Floats) -> float:

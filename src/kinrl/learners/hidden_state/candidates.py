@@ -54,8 +54,7 @@ class Candidates:
         """
         if not self.data.layout.with_logger:
             return self.models
-        doubts = (_ERRORS / np.sqrt(self.data.visits(table) + 1) for table in self.tables)
-        return tuple(model.charging(0, own - own.min(axis=0)) for model, own in zip(self.models, doubts, strict=True))
+        return tuple(map(_at_lower_bounds, self.models, map(self.data.visits, self.tables)))
 
     def __getitem__(self, recipe: Recipe) -> FittedPolicy:
         if recipe not in self._made:
@@ -109,3 +108,9 @@ class Candidates:
         """How much the action matters, typically: unlike the size of Q, it ignores a constant added to the rewards."""
         policy = self._planned
         return float(policy.values(policy.memories(self.episodes.sample(2000, self.rng))).std(axis=1).mean())
+
+
+def _at_lower_bounds(model: Model, visits: Floats) -> Model:
+    doubts, reward = _ERRORS / np.sqrt(visits + 1), model.reward.copy()
+    reward[:-1] -= doubts - doubts.min(axis=0)
+    return replace(model, reward=reward)

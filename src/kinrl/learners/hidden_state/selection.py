@@ -48,13 +48,13 @@ class FitContext:
     layout: EmissionLayout
     trust: float
     """The probability that the logger's favourite actions are good ones; 0 if it has none."""
-    steered: bool = False
+    steered: bool
     """Actions steer the tasks taken together, which a small group's rows may not show."""
     delivered: bool = True
     """A fold's plan is only valued, and compiling keeps its value, so it is not compiled."""
 
     @classmethod
-    def of(cls, episodes: Episodes, settings: Settings, *, steered: bool = False) -> "FitContext":
+    def of(cls, episodes: Episodes, settings: Settings, *, steered: bool) -> "FitContext":
         informed = settings.imitate and not behaviour.is_blind(episodes)
         trust = ndtr(behaviour.skill(episodes, settings.planning_discount) - 0.3) if informed else 0
         return cls(settings, EmissionLayout.of(episodes, with_logger=informed), float(trust), steered)
@@ -139,6 +139,11 @@ class PolicySelection:
     def _overrides(self) -> Overrides:
         return Overrides.of(self.episodes) if self.shared.layout.with_logger else Overrides(None)
 
+    @property
+    def _exact(self) -> bool:
+        """Whether a rule without memory can be valued with no runs, since there are no overrides to count."""
+        return self._overrides.longest is None
+
     @lazy
     def _lags(self) -> int:
         return AdditiveRewardModel.of(self.episodes).lags if self.ruled else 0
@@ -170,7 +175,7 @@ class PolicySelection:
         return [*planned, *cloned, Recipe("tempered", _POWERS[1]), *self.constants, Recipe("logger")]
 
     def worth(self, policy: FittedPolicy, side: int, *, simulate: bool = False) -> float:
-        """The policy's value, as judged by one half. That of a rule without memory is exact, unless `simulate`."""
+        """The policy's value, as judged by one half. That of a rule without memory may be exact, unless `simulate`."""
         half = self.halves[side]
         discounts = self.shared.settings.planning_discount ** np.arange(min(_STEPS, self.episodes.longest))
         if self.tabular:
@@ -180,8 +185,7 @@ class PolicySelection:
         rng = np.random.default_rng(self.seed)
         runs = runs_for(half.episodes.rows, max(len(discounts), 4), _RUN_STEPS)
         firsts = half.episodes.observations[rng.choice(half.episodes.firsts, runs)]
-        exact = not simulate and self._overrides.longest is None
-        if exact and isinstance(policy, DeterministicController) and policy.nodes == 1:
+        if self._exact and not simulate and isinstance(policy, DeterministicController) and policy.nodes == 1:
             return float(np.mean([model.blind_value(policy.emission[0], firsts, discounts) for model in half.cautious]))
         return float(np.mean([self._overrides.returns(each, policy, firsts, discounts, rng) for each in half.cautious]))
 
@@ -201,7 +205,8 @@ class PolicySelection:
                 _Trial(self.own_worth(each, side), self._replay(self.halves[side][each], side)) for each in recipes
             ]
             # The best constant rule meets the others' luck, or a controller that copied it would lead half the time.
-            if constants := [place for place, recipe in enumerate(recipes) if recipe.method == "constant"]:
+            constants = [place for place, recipe in enumerate(recipes) if recipe.method == "constant"]
+            if constants and self._exact:
                 best = max(constants, key=lambda place: trials[place].worth)
                 luck = self.worth(self.halves[side][recipes[best]], 1 - side, simulate=True) - trials[best].worth
                 for place in constants:
