@@ -146,12 +146,13 @@ def test_people_who_differ_by_degree_get_their_agents_probabilities(people, lear
     newcomers = people.log(1, {"helped": 1.5, "harmed": -1.5, "p3": people.effects[3]}, 25)
     fresh = people.log(2, {f"q{number}": 0 for number in range(10)}, 1).with_columns(action=None, reward=None)
     frame = pl.concat([newcomers, fresh], how="vertical_relaxed")
-    predicted = people.fitted.predict(frame, learn=learn)
+    predicted = people.fitted.predict(frame, learn=learn, seed=0)
     assert_as_agents(predicted, by_agents(people.fitted, frame, ["mood"], features=["age"], learn=learn))
     if learn:
         late = predicted.with_columns(frame["task"]).filter(frame["episode"] > 10)
         helped, harmed = (late.filter(task=name) for name in ("helped", "harmed"))
-        assert (helped["action"] == "1").mean() > 0.8 > 0.2 > (harmed["action"] == "1").mean()
+        treated = pl.when(action="1").then("propensity").otherwise(1 - pl.col("propensity")).mean()
+        assert helped.select(treated).item() > 0.8 > 0.2 > harmed.select(treated).item()
         assert helped.filter(action="1")["advantage"].mean() > 0.5
 
 
