@@ -4,7 +4,7 @@ The tree is grown best first on a softened value, pruned exactly to each size, a
 (Carreira-Perpinan and Tavallali, 2018).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +12,12 @@ import numpy as np
 from kinrl.arrays import Floats, Ints
 from kinrl.kernels.forests import tally
 from kinrl.logs.bins import roundest
-from kinrl.policies.forests import Forest
+from kinrl.models.safeguards import Safeguard
+from kinrl.policies.forests import NUDGE, Forest, nudged
 
 _CUTS, _MOST_FEATURES = 32, 32
 _SPARE_LEAVES, _SWEEPS = 12, 2
 _LEAST_SHARE = 0.003
-_NUDGE, _SINGLE = 1e-9, 2.0**-23
-"""A running mean, or a number kept in single precision, may land on a round threshold. Its last bit must not count."""
 
 
 @dataclass(eq=False)
@@ -46,15 +45,28 @@ class Distiller:
         if len(self.cuts) > _MOST_FEATURES:
             self.offered = np.sort(np.argsort(-self._gains(self.everything).max(axis=1))[:_MOST_FEATURES])
 
-    def trees(self, sizes: list[int]) -> Iterator[tuple[Forest, float]]:
-        """For each size in turn: a tree of at most so many leaves, whose values are minus the regrets, and its loss."""
+    def trees(self, sizes: list[int], safeguards: Sequence[Safeguard] = ()) -> Iterator[tuple[Forest, float]]:
+        """For each size in turn: a tree of at most so many leaves, whose values are minus the regrets, and its loss.
+
+        Too few rows lie in a tail to earn it a leaf, so up to half the leaves go to safeguards that the tree would not
+        keep. Where that is too few for them, the loss is infinite.
+        """
         best = self._pruned(self._grown(max(sizes) + _SPARE_LEAVES), self.everything, max(sizes))
         for size in sizes:
-            root = _copied(min(best[:size], key=lambda each: each[0])[1])
-            for _ in range(_SWEEPS):
-                self._improve(root, self.everything)
-            loss, root = min(self._pruned(root, self.everything, size), key=lambda each: each[0])
-            yield self._forest(root), loss
+            trees = (self._refined(best[:own], safeguards) for own in range(size, size // 2, -1))
+            fitting = next((each for each in trees if len(each[0].values) <= size), None)
+            yield fitting or (self._refined(best[:size], ())[0], np.inf)
+
+    def _refined(self, pruned: list[tuple[float, _Node]], safeguards: Sequence[Safeguard]) -> tuple[Forest, float]:
+        root = _copied(min(pruned, key=lambda each: each[0])[1])
+        for _ in range(_SWEEPS):
+            self._improve(root, self.everything)
+        loss, root = min(self._pruned(root, self.everything, len(pruned)), key=lambda each: each[0])
+        tree = self._forest(root)
+        for each in safeguards:
+            if not each.is_kept_by(tree):
+                tree = each.put_before(tree, -2 * self.softness * (np.arange(tree.values.shape[1]) != each.action))
+        return tree, loss
 
     def _grown(self, leaves: int) -> _Node:
         root = _Node()
@@ -170,7 +182,7 @@ def _copied(node: _Node) -> _Node:
 def _thresholds(values: Floats) -> Floats:
     """Round numbers near evenly spaced quantiles, or between each pair of a few values."""
     ordered = np.sort(values)
-    distinct = ordered[np.append(True, np.diff(ordered) > _NUDGE * (ordered[-1] - ordered[0]))]
+    distinct = ordered[np.append(True, np.diff(ordered) > NUDGE * (ordered[-1] - ordered[0]))]
     if len(distinct) <= _CUTS:
         lows, highs = distinct[:-1], distinct[1:]
     else:
@@ -178,5 +190,4 @@ def _thresholds(values: Floats) -> Floats:
         lows, highs = ordered[(shares * len(ordered)).astype(int)].T
     # A rule says "over the threshold", so the threshold may be the lower value but not the higher.
     cuts = np.unique([-roundest(-high, -low) if low < high else low for low, high in zip(lows, highs, strict=True)])
-    span = ordered[-1] - ordered[0]
-    return cuts + np.clip(_SINGLE * np.abs(cuts), _NUDGE * 1e-3 * span, 1e-5 * span + _NUDGE**1.5 * np.abs(cuts))
+    return nudged(cuts, ordered[-1] - ordered[0])

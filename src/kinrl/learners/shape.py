@@ -99,6 +99,16 @@ class LogShape:
         return bool(self.steered or self.late or self.delay or self.timing.outruns_states)
 
     @property
+    def drifts(self) -> bool:
+        """Whether actions steer what is seen for so many steps that a policy's mistakes can add up."""
+        return bool(self.steered) and self.steps > STAGES
+
+    @property
+    def corrected(self) -> tuple[int, ...]:
+        """The places of the columns whose drift the logger may be correcting."""
+        return self.informative if self.drifts and not self.blind else ()
+
+    @property
     def reach(self) -> int:
         """A delay that the models would miss, or 0."""
         return with_tail(self.delay) if self.delay > 1 and not (self.steered and self.simulator_judges) else 0

@@ -17,6 +17,7 @@ from kinrl.logs.splits import has_single_records
 from kinrl.models.behaviour_policy import behaviour_policy_of
 from kinrl.models.boosting import relevance
 from kinrl.models.returns import returns_ahead
+from kinrl.models.safeguards import safeguards_of
 from kinrl.policies.forests import Forest
 from kinrl.policies.scoring import Scorer, ScoringPolicy
 from kinrl.settings import Settings
@@ -78,9 +79,12 @@ class FeatureRows:
         free, episodes = self.episodes.available, self.episodes
         if not free.any():
             return Forest.constant(np.eye(episodes.action_count)[episodes.default_action])
-        return behaviour_policy_of(
+        tree = behaviour_policy_of(
             self.features[free], self.actions[free], episodes.action_count, blind=self.shape.blind, rng=self.rng
         )
+        for each in safeguards_of(self.whole.episodes, self.history, self.shape.corrected):
+            tree = each.put_before(tree, np.eye(episodes.action_count)[each.action])
+        return tree
 
     def policy(self, scorers: Sequence[Scorer], unit: float) -> ScoringPolicy:
         episodes = self.episodes

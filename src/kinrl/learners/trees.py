@@ -10,9 +10,11 @@ from kinrl.features.history import inputs_of
 from kinrl.learners.dagger import tree_in
 from kinrl.learners.distiller import Distiller
 from kinrl.learners.ranks import KEPT_GAIN
+from kinrl.learners.shape import LogShape
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.models.behaviour import visit_weights
+from kinrl.models.safeguards import safeguards_of
 from kinrl.policies.deterministic import DeterministicController
 from kinrl.policies.mixtures import core_of
 from kinrl.policies.scoring import ScoringPolicy
@@ -47,18 +49,17 @@ class Distilled:
 def distilled(
     policies: TaskPolicies,
     log: Log,
+    shape: LogShape,
     leaves: int | None,
     slack: float,
     rng: np.random.Generator,
     simulated: tuple[Simulator, Floats] | None = None,
     least: int = 1,
-    *,
-    steered: bool = False,
 ) -> Distilled:
     """Without `leaves`, a tree is the smallest from `least` up that loses at most `slack` a decision, or the largest.
 
     A policy that was trained in a simulator is distilled there, given the weight of each step. Logged rows cannot show
-    where a tree's mistakes lead (Ross and Bagnell, 2010), so in a `steered` world any other must be a near copy.
+    where a tree's mistakes lead (Ross and Bagnell, 2010), so in a world that drifts any other must be a near copy.
     """
     if not leaves and not all(each.q for each in (policies.pool, *policies.choices)):
         return Distilled(policies, policies, 0.0)
@@ -68,9 +69,9 @@ def distilled(
 
     def distil(choice: Choice, tasks: Ints) -> Choice:
         if simulated:
-            tree, loss = tree_in(*simulated, policies, log, sizes, slack, rng)
+            tree, loss = tree_in(*simulated, policies, log, shape, sizes, slack, rng)
         else:
-            tree, loss = _tree(choice, _evenly(pieces, tasks, rng), log, sizes, slack, steered=steered)
+            tree, loss = _tree(choice, _evenly(pieces, tasks, rng), log, shape, sizes, slack)
         losses.append(loss)
         trees[choice] = tree
         if tree.leaves == 1 and not leaves:
@@ -126,7 +127,7 @@ def _evenly(pieces: Episodes, tasks: Ints, rng: np.random.Generator) -> Episodes
 
 
 def _tree(
-    choice: Choice, episodes: Episodes, log: Log, sizes: list[int], slack: float, *, steered: bool
+    choice: Choice, episodes: Episodes, log: Log, shape: LogShape, sizes: list[int], slack: float
 ) -> tuple[ScoringPolicy, float]:
     teacher = core_of(choice.policy)
     chances = teacher.replay(episodes)
@@ -148,9 +149,10 @@ def _tree(
         teacher = ScoringPolicy(history, (), np.zeros((1, 0)), episodes.action_count, episodes.default_action, 0.0)
     weights = (_AS_LOGGED + (1 - _AS_LOGGED) * visit_weights(episodes, chances, _WINDOW)) * (episodes.available + 1e-9)
     weights *= episodes.row_weights
-    for forest, modelled in Distiller(features, regrets, weights).trees(sizes):
+    safeguards = safeguards_of(log.episodes, teacher.history, shape.corrected)
+    for forest, modelled in Distiller(features, regrets, weights).trees(sizes, safeguards):
         copied = regrets[np.arange(len(regrets)), forest.scores(features).argmax(axis=1)] == 0
-        loss = np.inf if steered and np.average(copied, weights=weights) < KEPT_GAIN else modelled
+        loss = np.inf if shape.drifts and np.average(copied, weights=weights) < KEPT_GAIN else modelled
         if loss <= (slack / teacher.unit if teacher.unit else _NOTICEABLE):
             break
     tree = replace(

@@ -19,7 +19,7 @@ from kinrl.evaluation.targets import ByTask
 from kinrl.intervals import LEAST_CLUSTERS, Interval
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners.protocol import Candidate
-from kinrl.learners.shape import STAGES, LogShape
+from kinrl.learners.shape import LogShape
 from kinrl.learners.trees import Distilled, distilled
 from kinrl.logs.log import Log
 from kinrl.model_selection.rule import Contender, HeldOutGain, Selection, allowance, keeps_value, one_standard_error
@@ -94,12 +94,12 @@ class Selector:
         # A tree that kept the modelled reward might still pass a guard's limit, or keep to one action as if lucky,
         # or until it is worn out.
         untestable = whole.log.roles.guard or self.shape.follows_luck or self.shape.timing.wearing
-        slack, steered = allowance(standing) / steps, bool(self.shape.steered) and self.shape.steps > STAGES
+        slack = allowance(standing) / steps
 
         def distil(fit: FoldFit, least: int = 1) -> Distilled:
             own, log, rng = fit.candidates[name], fit.log, np.random.default_rng(fit.seed)
             simulated = (own.simulator, self.estimand.modelled) if own.simulator else None
-            tree = distilled(own.policies, log, settings.leaves, slack, rng, simulated, least, steered=steered)
+            tree = distilled(own.policies, log, self.shape, settings.leaves, slack, rng, simulated, least)
             if not (caps and tree.is_tree):
                 return tree
             return replace(tree, policies=within_caps(tree.policies, caps, settings.explore, log.episodes, rng))

@@ -9,6 +9,13 @@ from kinrl.arrays import Floats, Ints
 from kinrl.caching import lazy
 
 _FEW_ROWS, _ROWS_AT_ONCE = 64, 16_384
+NUDGE, _SINGLE = 1e-9, 2.0**-23
+
+
+def nudged(thresholds: Floats, span: float) -> Floats:
+    """A running mean, or a number in single precision, may land on a round threshold. Its last bit must not count."""
+    sizes = np.abs(thresholds)
+    return thresholds + np.clip(_SINGLE * sizes, NUDGE * 1e-3 * span, 1e-5 * span + NUDGE**1.5 * sizes)
 
 
 @dataclass(frozen=True, eq=False)
