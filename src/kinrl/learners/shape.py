@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from kinrl.features.catalogue import spelled_numbers
+from kinrl.features.catalogue import history_of, spelled_numbers
 from kinrl.logs.codebook import Column
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
@@ -21,9 +21,11 @@ from kinrl.models.dependence import (
     past_sways_effects,
     with_tail,
 )
+from kinrl.models.safeguards import safeguards_of
 from kinrl.models.smooth import MANY_ACTIONS
 from kinrl.sharing.evidence import Transitions
 from kinrl.sharing.views import steers
+from kinrl.simulator.columns import amounts_in
 
 _SAMPLE_ROWS = 100_000
 _MANY_NUMBERS = 20
@@ -63,6 +65,8 @@ class LogShape:
     crowded: bool
     """There are many actions, and too few rows of each to learn where it leads."""
 
+    regulated: tuple[int, ...] = ()
+    """The places of the columns of labels that are amounts, whose drift the logger corrects."""
     terse: bool = False
     """There are many actions and fewer labels, so past actions tell more of the state than observations do."""
     scored: bool = False
@@ -144,6 +148,7 @@ class LogShape:
             steered_labels=tuple(labels) if moves_labels else (),
             informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )
+        shape = shape._with_stepping_amounts(episodes, log, labels)
         if episodes.length_is_earned and not steered:
             endings = replace(episodes, rewards=episodes.endings * 1.0)
             shape = replace(shape, delay=max(shape.delay, longest_delay(endings, codebook)))
@@ -160,6 +165,18 @@ class LogShape:
         )
         trusted = wanted and (blind or not logger_sees_more(log, simulated=True))
         return replace(shape, simulated=wanted, simulator_judges=trusted)
+
+    def _with_stepping_amounts(self, episodes: Episodes, log: Log, labels: list[int]) -> "LogShape":
+        """Whole numbers that move by small steps may be a grid's cells, which a hidden-state model learns best. They
+        are amounts if the logger corrects them at an extreme, or if one column of several values is all that it saw."""
+        codebook, names = log.codebook, log.roles.categorical or ()
+        places = [place for place in labels if place in self.corrected and codebook.columns[place].name not in names]
+        if not places or not (stepping := [at for at in amounts_in(episodes, codebook, places) if at in places]):
+            return self
+        history = history_of(episodes, codebook, columns=stepping, memory=False)
+        regulated = {history.features[each.feature].input for each in safeguards_of(episodes, history, stepping)}
+        alone = self.labels == 1 and stepping[0] in amounts_in(episodes, codebook)
+        return replace(self, amounts=self.amounts or bool(regulated) or alone, regulated=tuple(sorted(regulated)))
 
 
 def _looks_like_amounts(column: Column, roles: Roles) -> bool:

@@ -83,7 +83,7 @@ def simulator_of(rows: FeatureRows, *, personal: bool = True) -> Simulator:
     history, traits, episodes = rows.history, rows.traits, rows.episodes
     given = [history.columns + 2 + place for place, each in enumerate(traits.traits) if each.kind == "feature"]
     sources = {*rows.shape.informative, history.columns, history.columns + 1, *given}
-    amounts = amounts_in(episodes, rows.log.codebook)
+    amounts = amounts_in(episodes, rows.log.codebook, rows.shape.regulated)
     inputs = [
         place
         for place, each in enumerate(history.features)

@@ -19,6 +19,8 @@ from kinrl.policies.forests import Forest, nudged
 
 _TAIL_ROWS, _TAIL_SHARE = 45, 0.015
 """A tail is no larger than either. Further in, the logger's exploring has shown what other actions do."""
+_LEAST_ROWS = 10
+"""Unless it takes more to hold this many, where values are tied."""
 _MOST_ROWS, _LEVEL = 100_000, 1e-3
 
 
@@ -70,13 +72,20 @@ def safeguards_of(episodes: Episodes, history: History, columns: Collection[int]
     actions, liked, found = episodes.actions[free], favoured(episodes)[free], []
     for place, values in zip(places, features.T, strict=True):
         for sign in (1, -1):
-            rows = np.argsort(-sign * values, kind="stable")[: int(min(_TAIL_ROWS, _TAIL_SHARE * len(values))) + 1]
+            rows = _tail(sign * values)
             chance, size, action = min(_habits(rows, values, actions, liked), default=(1, 0, 0))
             if chance < _LEVEL:
                 low, high = sorted(values[rows[size - 1 : size + 1]])
                 threshold = nudged(np.array(-roundest(-high, -low)), float(np.ptp(values)))
                 found.append(Safeguard(place, sign > 0, float(threshold), action))
     return found
+
+
+def _tail(values: Floats) -> Ints:
+    """The rows with the greatest values, in order, and one more."""
+    rows = np.argsort(-values, kind="stable")[: int(_TAIL_SHARE * len(values)) + 1]
+    tied = values[rows] >= values[rows[:_LEAST_ROWS]].min(initial=np.inf)
+    return rows[: max(_TAIL_ROWS, tied.sum()) + 1]
 
 
 def _habits(rows: Ints, values: Floats, actions: Ints, liked: Bools) -> Iterator[tuple[float, int, int]]:

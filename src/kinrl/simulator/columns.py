@@ -178,13 +178,13 @@ class Columns:
         return _decoded(readings, {each.place: each.spelled for each in self.numbers if each.spelled is not None})
 
 
-def amounts_in(episodes: Episodes, codebook: Codebook) -> dict[int, Floats]:
+def amounts_in(episodes: Episodes, codebook: Codebook, likely: Collection[int] = ()) -> dict[int, Floats]:
     """The columns whose labels are many whole numbers, or several that move by small steps beyond what each action
-    adds; and each code's number."""
+    adds; and each code's number. The `likely` columns may have fewer."""
     found, rows = {}, episodes.followed
     for place, column in enumerate(codebook.columns):
         spelled = np.array(spelled_numbers(column), float)
-        if np.isfinite(spelled).sum() > _FEW_LABELS and len(rows):
+        if np.isfinite(spelled).sum() > _FEW_LABELS * (place not in likely) and len(rows):
             values = spelled[episodes.observations[:, place]]
             steps, spread = (
                 np.nan_to_num(values[rows + 1] - values[rows]),

@@ -20,7 +20,8 @@ class HiddenState:
             return False
         if settings.method != "auto" or settings.nodes:
             return settings.method in ("auto", "model", "tempered")
-        unmodelled = shape.scored or shape.follows_luck or shape.timing.wearing
+        # A controller keeps no safeguards, and takes an amount past the logged ones for no news.
+        unmodelled = shape.scored or shape.follows_luck or shape.timing.wearing or shape.regulated
         if (shape.crowded and shape.steps > 1) or unmodelled or settings.capacity:
             return False
         if not shape.columns:
