@@ -5,7 +5,7 @@ does. This is the baseline bootstrapping of Laroche, Trichelair and Tachet des C
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import bdtrc
@@ -58,7 +58,7 @@ class Safeguard:
 
 
 def safeguards_of(episodes: Episodes, history: History, columns: Collection[int]) -> list[Safeguard]:
-    """For the features that are these columns' latest numbers."""
+    """For the features that are these columns' latest numbers. Where two apply, the later one holds."""
     places = [
         place
         for place, each in enumerate(history.features)
@@ -73,12 +73,15 @@ def safeguards_of(episodes: Episodes, history: History, columns: Collection[int]
     for place, values in zip(places, features.T, strict=True):
         for sign in (1, -1):
             rows = _tail(sign * values)
-            chance, size, action = min(_habits(rows, values, actions, liked), default=(1, 0, 0))
-            if chance < _LEVEL:
+            while (habit := min(_habits(rows, values, actions, liked), default=None)) and habit[0] < _LEVEL:
+                _, size, action = habit
                 low, high = sorted(values[rows[size - 1 : size + 1]])
                 threshold = nudged(np.array(-roundest(-high, -low)), float(np.ptp(values)))
+                if found and (last := found[-1]) == replace(last, feature=place, over=sign > 0, action=action):
+                    found.pop()
                 found.append(Safeguard(place, sign > 0, float(threshold), action))
-    return found
+                rows = rows[size:]
+    return found[::-1]
 
 
 def _tail(values: Floats) -> Ints:
