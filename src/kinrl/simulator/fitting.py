@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from scipy.linalg import expm
 
-from kinrl.arrays import Floats, Ints, means_by, sums_by
+from kinrl.arrays import Floats, Ints, means_by
 from kinrl.features.history import History
 from kinrl.logs.episodes import DECAY, Episodes
 from kinrl.policies.forests import Forest
@@ -26,6 +26,7 @@ from kinrl.simulator.columns import Columns
 from kinrl.simulator.jit import Layout, compiled, flattened, moments_for, unflattened
 from kinrl.simulator.jitter import Jitter
 from kinrl.simulator.network import COMPONENTS, MEMBERS, Weights
+from kinrl.simulator.offsets import ending_offsets, override_offsets
 from kinrl.simulator.trend import Trend
 from kinrl.simulator.world import VECTOR, Simulator, described
 
@@ -108,8 +109,11 @@ def fitted_simulator(
     ending = _limits(rows["means"], episodes), episodes.default_action, episodes.longest, closings
     simulator = Simulator(*parts, 1.0, np.inf, *ending, episodes.timing.wearing)
     if episodes.ended.any():
-        offsets = _ending_offsets(simulator.outlook(episodes, memories)[0], episodes)
+        offsets = ending_offsets(simulator.outlook(episodes, memories)[0], episodes)
         simulator = replace(simulator, weights=weights | {"ending offsets": offsets})
+    cells = behaviour_policy.leaves_of(features)[0] * len(factors) + episodes.moves
+    if (offsets := override_offsets(simulator, episodes, memories, cells, rows, rng)).any():
+        simulator = replace(simulator, weights=simulator.weights | {"override offsets": offsets})
     expected = simulator.outlook(episodes, memories)[1].mean(axis=0)
     return replace(simulator, stake=float(expected.std()), ceiling=_ceiling(expected, rows["means"][:, 0]))
 
@@ -121,21 +125,6 @@ def _rule_out_unlogged(weights: Weights, rows: dict[str, np.ndarray]) -> None:
     weights["out bias"].reshape(MEMBERS, COMPONENTS, -1)[..., never] = -1e3
     if "open" in rows:
         weights["opened bias"][..., rows["open"].all(axis=0)] = 1e3
-
-
-def _ending_offsets(chances: Floats, episodes: Episodes) -> Floats:
-    """`[members, moves]`: what to add to the log odds of an ending, so that each move has as many as were logged.
-
-    Endings are too rare to hold their own against the weights' decay, which evens out the moves' hazards. The offsets
-    are shrunk by the share of them that noise could explain, after James and Stein (1961).
-    """
-    count = episodes.action_count + 1
-    excess, variance = (
-        np.array([sums_by(episodes.moves, own, count) for own in each])
-        for each in (episodes.endings - chances, chances * (1 - chances))
-    )
-    noise = (variance / (variance + 1)).sum(axis=1) / ((excess**2 / (variance + 1)).sum(axis=1) + 1e-12)
-    return np.log1p((excess / (variance + 1)).clip(-0.7, 2)) * (1 - noise[:, None]).clip(min=0)
 
 
 def _limits(means: Floats, episodes: Episodes) -> Floats:

@@ -64,6 +64,9 @@ class Runs:
         shares, errors = network.shares_of(ahead), simulator.trend.errors
         chosen = (*own, draw(shares[own], rng))
         centres = simulator.trend_at(self.memory, moves, repeats) + errors * ahead.centres[chosen]
+        if "override offsets" in simulator.weights:
+            leaves = simulator.behaviour_policy.leaves_of(self.features)[0]
+            centres += simulator.weights["override offsets"][leaves, moves]
         departures = centres + errors * ahead.spreads[chosen] * rng.standard_normal(centres.shape, np.float32)
         noisy = (logits := ahead.logits[chosen]) + rng.gumbel(size=logits.shape)
         ended, *outcomes = (each.argmax(axis=1) for each in np.split(noisy, np.cumsum(columns.sizes)[:-1], axis=1))
