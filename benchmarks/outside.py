@@ -53,14 +53,14 @@ OWN = {"auto": {}, "release": {}, "12 leaves": {"leaves": 12}, "20 useless colum
 METHODS = ["logger", "auto", "12 leaves", "20 useless columns", *FITTED_Q, "CQL"]
 
 
-def measure(name, method, seed, first_seed, explore):
-    world = WORLDS[name](seed, 20 * (method == "20 useless columns"))
+def measure(name, method, seed, first_seed, explore, worlds=WORLDS, rows=ROWS):
+    world = worlds[name](seed, 20 * (method == "20 useless columns"))
     world.explore = explore or world.explore
     if method == "logger":
         return {"value": world.logger_value()}
     if method in ("12 leaves", "20 useless columns") and not first_seed:
         return None
-    frame, started = world.log(ROWS, seed), time.perf_counter()
+    frame, started = world.log(rows, seed), time.perf_counter()
     if method in FITTED_Q:
         return {"value": world.value(peers.fitted_q(world, frame, peers.WINDOWS[FITTED_Q.index(method)]))}
     if method == "CQL":

@@ -1,33 +1,21 @@
 """A logger that corrects a drift never shows where it leads, so a model makes neglect look cheap."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from drift_worlds import MeasuredBridge, Queue, Reactor, Room, Seats, Shelf
 from numeric_worlds import World
 from players import player_of
 
 import kinrl
+from kinrl.learners.shape import LogShape
+from kinrl.learners.simulated import simulator_of
+from kinrl.learners.transitions import FeatureRows
+from kinrl.settings import Settings
 from kinrl.simulator.columns import amounts_in
-
-
-class Queue(World):
-    """Faster service costs more. At the slowest, the queue grows far past any that the logger allows."""
-
-    actions, steps, discount, explore = 3, 80, 0.97, 0.2
-
-    def start(self, count, rng):
-        self.waiting = rng.integers(3, size=count)
-
-    def observe(self, rng):
-        return self.waiting
-
-    def step(self, actions, rng):
-        rewards = -0.4 * self.waiting - np.take([0, 1, 3], actions)
-        came, served = rng.random((2, len(actions))) < [np.full(len(actions), 0.45), 0.25 + 0.3 * actions]
-        self.waiting = (self.waiting + came - served).clip(0, 15)
-        return rewards, False
-
-    def rule(self, seen):
-        return np.where(seen[:, 0] > 1, 2, 1)
+from kinrl.simulator.runs import Runs
+from kinrl.simulator.world import Starts
 
 
 class Machine(World):
@@ -51,43 +39,21 @@ class Machine(World):
         return 2 * (seen[:, 0] == 1)
 
 
-class Shelf(World):
-    """Stock keeps for three days. A full shelf makes small orders look cheap, since the logger gives them only then."""
-
-    actions, steps, discount, explore = 8, 50, 0.97, 0.3
-
-    def start(self, count, rng):
-        self.stock = np.tile([0, 0, 4], (count, 1))
-
-    def observe(self, rng):
-        return self.stock.sum(axis=1)
-
-    def step(self, actions, rng):
-        demand = rng.poisson(4, len(actions))
-        short = (demand - self.stock.sum(axis=1)).clip(min=0)
-        left = np.diff((self.stock.cumsum(axis=1) - demand[:, None]).clip(min=0), prepend=0)
-        self.stock = np.column_stack([left[:, 1:], actions])
-        return -3 * actions - 8 * short - left @ [7, 1, 1], False
-
-    def rule(self, seen):
-        return (10 - seen[:, 0]).clip(0, 7).astype(int)
-
-
-def shortfalls(world, seeds):
+def shortfalls(world, seeds, **options):
     """How far below the logger each log's policy is, as a share of the logger's cost; and the verdicts."""
     logger = world.logger_value()
-    fits = [kinrl.fit(world.log(3000, seed), world.discount, observation="x*", seed=seed) for seed in seeds]
+    fits = [kinrl.fit(world.log(3000, seed), world.discount, observation="x*", seed=seed, **options) for seed in seeds]
     earned = np.array([world.value(player_of(world, each)) for each in fits])
     return (logger - earned) / abs(logger), np.array([each.value.verdict for each in fits])
 
 
 def test_letting_a_queue_grow_is_seldom_delivered_and_never_called_better():
-    lost, verdicts = shortfalls(Queue(), range(6))
+    lost, verdicts = shortfalls(Queue(), range(6), categorical=["x0"])
     assert np.median(lost) < 0.02 and "better" not in verdicts[lost > 0.02]
 
 
 def test_an_action_is_not_credited_with_the_states_in_which_the_logger_chose_it():
-    assert shortfalls(Shelf(), range(3))[0].max() < 0.05
+    assert shortfalls(Shelf(), range(3), categorical=["x0"])[0].max() < 0.05
 
 
 def test_the_interval_for_never_replacing_a_machine_holds_its_value():
@@ -114,3 +80,40 @@ class Habit(Queue):
 def test_a_logger_that_mostly_keeps_to_one_action_has_that_offered():
     fitted = kinrl.fit(Habit().log(2000, 0), Habit.discount, observation="x*")
     assert "cloned" in [each["name"] for each in fitted.summary["selection"]["contenders"]]
+
+
+def shape_of(world, seed, **roles):
+    return LogShape.of(kinrl.read_log(world.log(3000, seed), observation="x*", **roles))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whole_numbers_that_the_logger_corrects_are_amounts_unless_they_are_called_labels(seed):
+    assert shape_of(Room(), seed).regulated == (0,) and not shape_of(Room(), seed, categorical=["x0"]).amounts
+    assert shape_of(Seats(), seed).amounts and not shape_of(Machine(), seed).amounts
+
+
+def test_a_room_is_not_left_to_go_cold():
+    assert shortfalls(Room(), range(4, 6))[0].max() < 0.02
+
+
+@pytest.mark.parametrize("options", [{}, {"leaves": 4}])
+def test_a_reactor_is_not_heated_past_where_the_logger_always_cooled_it(options):
+    assert shortfalls(Reactor(), range(2), method="fitted-q", **options)[0].max() < 0
+
+
+def test_a_simulator_believes_the_few_rows_in_which_a_worn_deck_was_left_alone():
+    world, errors = MeasuredBridge(), []
+    world.explore = 0.05
+    log = kinrl.read_log(world.log(5000, 0), observation="x*")
+    simulator = simulator_of(FeatureRows(log, Settings(), LogShape.of(log), np.random.default_rng(0)))
+    plain = replace(simulator, weights={name: own for name, own in simulator.weights.items() if "override" not in name})
+    seen, rows = log.episodes.readings()[:, 0], log.episodes.followed
+    rows = rows[(seen[rows] > 1.5) & (log.episodes.actions[rows] == 0)]
+    for each in (simulator, plain):
+        runs, steps = Runs(each, Starts.of(log.episodes, 500, np.random.default_rng(0)), np.random.default_rng(0)), []
+        for _ in range(15):
+            before = runs.readings[:, 0]
+            runs.step(np.zeros(len(before), int))
+            steps += [*(runs.readings[:, 0] - before)[before > 1.5]]
+        errors.append(abs(np.mean(steps) - np.mean(seen[rows + 1] - seen[rows])))
+    assert errors[0] < 0.7 * errors[1]

@@ -48,7 +48,7 @@ class LogShape:
     """How many label columns tell something, as `numbers` is of numeric ones."""
     numbers: int
     amounts: bool
-    """Some column of labels looks like whole amounts."""
+    """Some column of labels looks like whole amounts, by its many values or by how it moves."""
     steered: bool | None
     """Whether actions change what is seen next, or end episodes. None where there are too few rows to tell."""
     late: bool

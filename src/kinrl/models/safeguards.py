@@ -69,7 +69,8 @@ def safeguards_of(episodes: Episodes, history: History, columns: Collection[int]
     episodes = episodes.sample(_MOST_ROWS, np.random.default_rng(0))
     free = episodes.available
     features = history.keeping(np.array(places)).values(episodes.offsets, inputs_of(episodes))[free]
-    actions, liked, found = episodes.actions[free], favoured(episodes)[free], []
+    actions, liked = episodes.actions[free], favoured(episodes)[free]
+    found: list[Safeguard] = []
     for place, values in zip(places, features.T, strict=True):
         for sign in (1, -1):
             rows = _tail(sign * values)
