@@ -48,12 +48,12 @@ class Distiller:
     def trees(self, sizes: list[int], safeguards: Sequence[Safeguard] = ()) -> Iterator[tuple[Forest, float]]:
         """For each size in turn: a tree of at most so many leaves, whose values are minus the regrets, and its loss.
 
-        Too few rows lie in a tail to earn it a leaf, so up to half the leaves go to safeguards that the tree would not
-        keep. Where that is too few for them, the loss is infinite.
+        Too few rows lie in a tail to earn it a leaf, so leaves go first to the safeguards that the tree would not keep.
+        Where there are too few for them, it has none, and its loss is infinite.
         """
         best = self._pruned(self._grown(max(sizes) + _SPARE_LEAVES), self.everything, max(sizes))
         for size in sizes:
-            trees = (self._refined(best[:own], safeguards) for own in range(size, size // 2, -1))
+            trees = (self._refined(best[:own], safeguards) for own in range(size, 0, -1))
             fitting = next((each for each in trees if len(each[0].values) <= size), None)
             yield fitting or (self._refined(best[:size], ())[0], np.inf)
 
