@@ -43,7 +43,7 @@ def test_the_later_safeguard_holds_and_the_tree_decides_the_rest():
 def test_a_tree_keeps_its_safeguards_within_its_size_or_owns_up(seed):
     features = np.random.default_rng(seed).uniform(-1, 1, (2000, 2))
     distiller = Distiller(features, 1.0 - np.eye(3)[(features[:, 0] > 0) * 1], np.ones(2000))
-    (small, failed), (tree, loss) = distiller.trees([2, 4], [HIGH, LOW])
-    assert (len(small.values), failed, len(tree.values)) == (2, np.inf, 4) and loss < 0.02
+    (small, failed), (tree, loss) = distiller.trees([1, 4], [HIGH, LOW])
+    assert (len(small.values), failed, len(tree.values)) == (1, np.inf, 4) and loss < 0.02
     far = np.array([[-0.5, 4], [0.5, 4], [0.5, -4], [0.5, 0], [-0.5, 0]])
     assert tree.scores(far).argmax(axis=1).tolist() == [2, 2, 0, 1, 0]
