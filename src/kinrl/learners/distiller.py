@@ -6,6 +6,7 @@ The tree is grown best first on a softened value, pruned exactly to each size, a
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -52,21 +53,24 @@ class Distiller:
         Where there are too few for them, it has none, and its loss is infinite.
         """
         best = self._pruned(self._grown(max(sizes) + _SPARE_LEAVES), self.everything, max(sizes))
+        refined = cache(lambda size: self._refined(best[:size]))
         for size in sizes:
-            trees = (self._refined(best[:own], safeguards) for own in range(size, 0, -1))
+            trees = ((self._safeguarded(tree, safeguards), loss) for tree, loss in map(refined, range(size, 0, -1)))
             fitting = next((each for each in trees if len(each[0].values) <= size), None)
-            yield fitting or (self._refined(best[:size], ())[0], np.inf)
+            yield fitting or (refined(size)[0], np.inf)
 
-    def _refined(self, pruned: list[tuple[float, _Node]], safeguards: Sequence[Safeguard]) -> tuple[Forest, float]:
+    def _refined(self, pruned: list[tuple[float, _Node]]) -> tuple[Forest, float]:
         root = _copied(min(pruned, key=lambda each: each[0])[1])
         for _ in range(_SWEEPS):
             self._improve(root, self.everything)
         loss, root = min(self._pruned(root, self.everything, len(pruned)), key=lambda each: each[0])
-        tree = self._forest(root)
+        return self._forest(root), loss
+
+    def _safeguarded(self, tree: Forest, safeguards: Sequence[Safeguard]) -> Forest:
         for each in safeguards:
             if not each.is_kept_by(tree):
                 tree = each.put_before(tree, -2 * self.softness * (np.arange(tree.values.shape[1]) != each.action))
-        return tree, loss
+        return tree
 
     def _grown(self, leaves: int) -> _Node:
         root = _Node()
