@@ -5,23 +5,29 @@ that was logged, so the more a policy leaves familiar situations, the more its l
 """
 
 import numpy as np
+from scipy.special import ndtri
 
 from kinrl.arrays import Floats
-from kinrl.evaluation.estimators.first_order import ending_effects, reward_effects
+from kinrl.evaluation.estimators.first_order import ending_effects, reward_effects, stop_effects
+from kinrl.evaluation.inference import TAIL
 from kinrl.evaluation.replay import PartReplay, Replay
 from kinrl.models.behaviour import STRETCH, well_shown
+from kinrl.models.dependence import LEAST_STOPS, lenient_level
 
 _MOST_RISE = 2.0
 """Of the log of a hazard. Few causes are stronger, and a handful of endings would otherwise allow any."""
-_RARE, _MOST_MULTIPLIED, _UPKEEP = 6.0, 3.0, 12
-"""In spreads of the reward; of the log of their rate; and how many decisions lead up to one."""
+_RARE, _MOST_MULTIPLIED = 6.0, 3.0
+"""In spreads of the reward, and of the log of their rate."""
+_MANY_STOPS = 10_000
+"""With so many, the test of them is at the level of an interval."""
+_RECENT = 12
+"""How many decisions lead up to a loss, a stop or a faded effect."""
 
 
 def unpaid(replay: Replay, gain: float) -> float:
     """What the policy's decisions may cost later, beyond what the models charge."""
-    return (
-        max(_debt(replay, gain), _shrunk_cost(replay, gain)) + _compounded_hazard(replay) + _multiplied_losses(replay)
-    )
+    understated = max(_debt(replay, gain), _shrunk_cost(replay, gain), _faded(replay, gain))
+    return understated + driven_away(replay) + _compounded_hazard(replay) + _multiplied_losses(replay)
 
 
 def _debt(replay: Replay, gain: float) -> float:
@@ -51,6 +57,44 @@ def _shrunk_cost(replay: Replay, gain: float) -> float:
     now, ratios = _effects(replay, 0), np.concatenate([each.ratios for each in replay.parts])
     unshown = np.average(~well_shown(ratios, episodes.rows, len(steps)), weights=steps)
     return float(unshown * max(now.sum() - np.linalg.norm(now) - gain, 0))
+
+
+def _faded(replay: Replay, gain: float) -> float:
+    """What the policy's decisions lose by following others like them, less the later cost that the models charged.
+
+    This is the second-order term of the importance weights' product. It may be large where the first is zero, as when
+    each channel goes stale with use. Where a model follows a state, it values such effects itself.
+    """
+    parts, steps, owner = replay.parts, replay.estimand.recorded, replay.parts[0].part.owner
+    if len(steps) <= STRETCH or gain <= 0 or owner.simulator or owner.steers_numbers or parts[0].part.group.model:
+        return 0.0
+
+    def terms(each: PartReplay) -> Floats:
+        rewards, excess = each.part.held_episodes.rewards, each.ratios[each.part.held] - 1.0
+        unit = np.abs(rewards).max() or 1
+        gains = excess * (rewards - unit * each.part.smoothed(rewards / unit))
+        return (gains.mean() - gains) * (_likeness(each) - excess)
+
+    losses = np.concatenate([*map(terms, parts)])
+    lost = _if_shown(losses * steps.sum() / len(losses), lenient_level(replay.estimand.log.episodes.rows))
+    return max(lost - max(float(_effects(replay, 0).sum()) - gain, 0), 0)
+
+
+def driven_away(replay: Replay) -> float:
+    """What is forgone if the policy's decisions bring records to a stop. A few dozen stops can hide a doubled hazard
+    from any strict test, so the level rises as they get fewer, by Good's (1982) square-root rule."""
+    parts, stops = replay.parts, len(replay.estimand.unexplained_stops)
+    if stops < LEAST_STOPS or len(replay.estimand.recorded) <= STRETCH:
+        return 0.0
+    forgone = [max(each.part.worth_of_going_on, 0) * stop_effects(each, _RECENT) for each in parts]
+    level = min(TAIL * (_MANY_STOPS / stops) ** 0.5, 0.5)
+    return _if_shown(np.concatenate(forgone) / sum(each.part.sizes.sum() for each in parts), level)
+
+
+def _if_shown(costs: Floats, level: float) -> float:
+    """One standard error above their sum, if a one-sided test at this level finds that above zero."""
+    total, error = float(costs.sum()), float(np.linalg.norm(costs))
+    return total + error if total > -ndtri(level) * error else 0.0
 
 
 def _compounded_hazard(replay: Replay) -> float:
@@ -94,7 +138,7 @@ def _multiplied_losses(replay: Replay) -> float:
 def _likeness(replay: PartReplay) -> Floats:
     """`[held-out rows]`: the sum of the last few importance ratios, each less its mean of 1."""
     totals = replay.episodes.running(replay.ratios - 1.0)
-    return (totals - replay.episodes.lagged(totals, 0, _UPKEEP))[replay.part.held]
+    return (totals - replay.episodes.lagged(totals, 0, _RECENT))[replay.part.held]
 
 
 def uncredited(replay: Replay, gain: float) -> float:

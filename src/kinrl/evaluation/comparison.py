@@ -9,7 +9,7 @@ import numpy as np
 from kinrl.arrays import Bools, Ints
 from kinrl.caching import lazy
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
-from kinrl.evaluation.attenuation import uncredited, unpaid
+from kinrl.evaluation.attenuation import driven_away, uncredited, unpaid
 from kinrl.evaluation.bounds import possible, rounded, within_rewards
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
 from kinrl.evaluation.estimators.protocol import Basis
@@ -41,6 +41,10 @@ _LUCKY = (
 _DROPOUTS = (
     "Records stop sooner after some actions than after others. So a stop counts as the end of its episode, after which "
     "nothing is earned."
+)
+_STOPS = (
+    "Records may stop sooner under the policy, so the interval allows for what that would forgo. If some were merely "
+    "cut off, pass --done with a column that is true only where an episode really ended."
 )
 _BOUNDED = (
     "Rewards are unknown more often under some actions than under others, and those that are missing may be the best "
@@ -267,6 +271,8 @@ class Comparison:
             yield _BOUNDED
         if self.estimand.dropouts:
             yield _DROPOUTS
+        if self.modelled and driven_away(self.own.replay):
+            yield _STOPS
         if self.lucky:
             yield _LUCKY
         gains, signs = [*self._gains.values()], {name: each.estimate for name, each in self._gains.items()}

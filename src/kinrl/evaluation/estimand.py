@@ -12,7 +12,7 @@ from kinrl.evaluation.excursions import decision_blocks
 from kinrl.evaluation.inference import Scores, skew_of
 from kinrl.evaluation.value import Balance
 from kinrl.evaluation.weights import discounted, discounts_for, recorded_share
-from kinrl.logs.episodes import Episodes
+from kinrl.logs.episodes import TIME, Episodes
 from kinrl.logs.log import Log
 
 _MOST_STEPS, _NEGLIGIBLE = 200, 0.01
@@ -66,6 +66,16 @@ class Estimand:
     def returns(self) -> Floats:
         """`[episodes]`: what the logger earned."""
         return discounted(self.log.episodes, self.log.episodes.rewards, self.discounts)
+
+    @lazy
+    def unexplained_stops(self) -> Ints:
+        """The last rows of records that stop early, where neither a column nor the end of the log tells why."""
+        episodes, roles = self.log.episodes, self.log.roles
+        early = ~episodes.ended & (episodes.lengths < episodes.longest) & (not (roles.done or roles.truncated))
+        if early.any() and (times := episodes.record.get(TIME)) is not None:
+            gap = (times[episodes.lasts] - times[episodes.firsts]).sum() / (episodes.rows - len(episodes))
+            early &= times[episodes.lasts] + gap < times.max()
+        return episodes.lasts[early]
 
     @lazy
     def skew(self) -> float:

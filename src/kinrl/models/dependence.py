@@ -21,8 +21,13 @@ _ROWS, _MOST_SIGNALS = 30_000, 60
 LENIENT = 0.02
 """The level of a test whose miss would turn a loss into a gain."""
 _DELAYS, _RECALLED, LONGEST_DELAY = (4, 8, 16, 32), 8, 48
-_REWARD_CLASSES, _ROWS_A_CELL, _LEAST_STOPS = 4, 5, 10
+_REWARD_CLASSES, _ROWS_A_CELL, LEAST_STOPS = 4, 5, 10
 _SMALL_CORRELATION = 0.1
+
+
+def lenient_level(rows: int) -> float:
+    """A small log needs less evidence still, by Good's (1982) square-root rule."""
+    return min(LENIENT * max(_ROWS / rows, 1) ** 0.5, 0.1)
 
 
 def actions_change_signals(episodes: Episodes, codebook: Codebook) -> bool:
@@ -53,8 +58,8 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
     """How many steps later an action still clearly moves the reward, beyond what that row shows; or 0.
 
     An effect may be spread too thin to show at any one lag, so bands that double in width are tested too, and the sums
-    up to each. Those need less evidence, since missing one turns a loss into a gain, and less still in a small log,
-    by Good's (1982) square-root rule. If a delay is already `suspected`, only the sum up to it is tested.
+    up to each. Those need less evidence, since missing one turns a loss into a gain. If a delay is already
+    `suspected`, only the sum up to it is tested.
     """
     episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
     rows = episodes.followed[episodes.available[episodes.followed]]
@@ -74,7 +79,7 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
         return evidence_of(high - low, causes, given, level=level)
 
     lasts, spans = np.append(edges[1:], lags), np.array([suspected]) if suspected else edges
-    sums = evidence(1, spans, min(LENIENT * (_ROWS / episodes.rows) ** 0.5, 0.1))
+    sums = evidence(1, spans, lenient_level(episodes.rows))
     clear = lasts[evidence(np.append(edges[:-1] + 1, lags), lasts, SIGNIFICANCE) > 1]
     return int(clear.max(initial=spans[sums.argmax()] * (sums.max() > 1)))
 
@@ -82,11 +87,11 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
 def actions_bring_stops(episodes: Episodes, codebook: Codebook) -> bool:
     """Whether the logger's random choices move the chance that a record stops within the next few steps, unended."""
     early = ~episodes.ended & (episodes.lengths < episodes.longest)
-    if early.sum() < _LEAST_STOPS:
+    if early.sum() < LEAST_STOPS:
         return False
     episodes = replace(episodes, ended=early).chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
     rows, left = np.flatnonzero(episodes.available), episodes.per_row(episodes.lengths) - episodes.steps
-    if episodes.ended.sum() < _LEAST_STOPS or not len(rows):
+    if episodes.ended.sum() < LEAST_STOPS or not len(rows):
         return False
     stops = episodes.per_row(episodes.ended)[rows, None] & (left[rows, None] <= (1, *_DELAYS))
     given = np.column_stack([_signals(episodes, codebook), episodes.steps / episodes.steps.max(initial=1)])[rows]

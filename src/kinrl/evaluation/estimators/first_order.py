@@ -63,6 +63,11 @@ def ending_effects(replay: PartReplay, delay: int) -> Floats:
     return _kept_effects(replay, "endings", _unforeseen_endings(replay.part), delay)
 
 
+def stop_effects(replay: PartReplay, delay: int) -> Floats:
+    part = replay.part
+    return _kept_effects(replay, "stops", np.isin(part.rows[part.held], part.estimand.unexplained_stops) * 1.0, delay)
+
+
 def _kept_effects(replay: PartReplay, name: str, values: Floats, delay: int) -> Floats:
     """They are kept, since every choice and comparison asks for them again."""
     part = replay.part
