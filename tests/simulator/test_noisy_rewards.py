@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 from numeric_worlds import World
-from players import player_of
+from trainings import candidate_of, training_on, true_value
 
-import kinrl
 from kinrl.simulator.fitting import _ceiling
 
 
@@ -30,9 +29,10 @@ class Appetite(World):
 
 def test_noise_does_not_pin_the_policy_to_the_logger():
     world = Appetite()
-    fits = [kinrl.fit(world.log(8000, seed), 0.99, observation="x*", method="simulator", folds=0) for seed in range(3)]
+    trainings = [training_on(world, 8000, seed) for seed in range(3)]
+    earned = [true_value(world, each, candidate_of(each).policies) for each in trainings]
     logger, best = world.logger_value(), world.value(lambda step, seen, last: np.zeros(len(seen), int))
-    assert np.mean([world.value(player_of(world, each)) for each in fits]) > logger + 0.5 * (best - logger)
+    assert np.mean(earned) > logger + 0.5 * (best - logger)
 
 
 @pytest.mark.parametrize(("noise", "share"), [(0, 0), (1, 0.009), (2, 0.036), (100, 0.1)])

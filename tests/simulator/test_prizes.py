@@ -5,9 +5,11 @@ import polars as pl
 import pytest
 from numeric_worlds import World
 from players import player_of
+from trainings import training_on
 
 import kinrl
 from kinrl.learners import shape
+from kinrl.learners.simulated import simulator_of
 from kinrl.simulator.columns import Columns
 from kinrl.simulator.runs import Runs
 from kinrl.simulator.world import Starts
@@ -71,17 +73,15 @@ class Hurry(Crossing):
 
 
 def test_guesses_cost_something_though_every_step_earns_the_same():
-    log = kinrl.read_log(Hurry().log(3000, 0), observation="x*")
-    simulator = kinrl.fit(log, 0.99, method="simulator", folds=0)._result.simulator
-    runs = Runs(simulator, Starts.of(log.episodes, 50, rng := np.random.default_rng(0)), rng, cautious=True)
+    rows = training_on(Hurry(), 3000).rows
+    runs = Runs(simulator_of(rows), Starts.of(rows.episodes, 50, rng := np.random.default_rng(0)), rng, cautious=True)
     outcomes = [runs.step(np.full(50, 4)) for _ in range(10)]
     assert (outcomes[-1].rewards == -1).all() and outcomes[-1].cautious.mean() < -1.03
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_run_that_leaves_the_log_is_paid_no_prize_until_it_ends(seed):
-    log = kinrl.read_log(Crossing().log(4000, seed), observation="x*")
-    simulator = kinrl.fit(log, 0.99, method="simulator", folds=0, seed=seed)._result.simulator
+    simulator = simulator_of(training_on(Crossing(), 4000, seed).rows)
     reward, rng = simulator.columns.numbers[0], np.random.default_rng(seed)
     far = 5 * rng.normal(size=(200, simulator.whitener.shape[1])).astype(np.float32)
     going_on, _, ending = simulator.forecast(far, rng.integers(5, size=200), np.zeros(200, int)).means.T

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 from numeric_worlds import World
-from players import player_of
+from trainings import candidate_of, training_on, true_value
 
-import kinrl
 from kinrl.simulator.columns import Number
 from kinrl.simulator.trend import Trend
 
@@ -33,8 +32,8 @@ class Trolley(World):
 
 def test_a_policy_keeps_up_with_a_good_regulator_since_its_simulator_does_not_drift_home():
     world = Trolley()
-    fitted = kinrl.fit(world.log(20_000, 0), world.discount, observation="x*", method="simulator", folds=0)
-    assert world.value(player_of(world, fitted)) > 1.08 * world.logger_value()
+    training = training_on(world, 20_000)
+    assert true_value(world, training, candidate_of(training).policies) > 1.08 * world.logger_value()
 
 
 def test_each_column_is_fitted_where_it_is_known_and_the_reward_not_at_all():
