@@ -16,7 +16,10 @@ KERNEL = (
     "from kinrl.kernels.jit import kernel\nfrom kinrl.kernels.inner import offset\n"
     "@kernel\ndef doubled(x):\n    return 2 * offset(x)\n"
 )
-CALL = "from kinrl.kernels.outer import doubled; print(doubled(1), len(doubled.stats.cache_hits))"
+CALL = (
+    "from kinrl.kernels.jit import is_first_run\nfrom kinrl.kernels.outer import doubled\n"
+    "print(is_first_run(), doubled(1), len(doubled.stats.cache_hits))"
+)
 
 
 def test_cached_code_is_used_until_a_helper_changes_or_its_file_is_cut_short(tmp_path):
@@ -29,14 +32,14 @@ def test_cached_code_is_used_until_a_helper_changes_or_its_file_is_cut_short(tmp
     def result_and_hits(offset):
         (package / "inner.py").write_text(HELPER.format(offset))
         env = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        return subprocess.check_output([sys.executable, "-B", "-c", CALL], env=env, text=True).split()
+        return subprocess.check_output([sys.executable, "-B", "-c", CALL], env=env, text=True).strip()
 
-    assert [result_and_hits(offset) for offset in (1, 1, 5)] == [["4", "0"], ["4", "1"], ["12", "0"]]
+    assert [result_and_hits(offset) for offset in (1, 1, 5)] == ["True 4 0", "False 4 1", "True 12 0"]
 
     for suffix, kept in (("nbi", 0), ("nbc", 100)):
         for path in (tmp_path / "cache").rglob(f"*.{suffix}"):
             path.write_bytes(path.read_bytes()[:kept])
-        assert result_and_hits(5) == ["12", "0"]
+        assert result_and_hits(5).endswith("12 0")
 
 
 def test_a_failed_compilation_leaves_the_garbage_collector_on():

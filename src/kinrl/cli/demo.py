@@ -9,7 +9,7 @@ import typer
 
 from kinrl.cli.messages import tell_fit
 from kinrl.cli.options import AsJson, Jobs, Output, Seed, option
-from kinrl.cli.output import progress_bar, say
+from kinrl.cli.output import note_compiling, progress_bar, say
 from kinrl.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ def demo(
     check_writable(output)
     with progress_bar() as progress:
         _check_log_is_the_demos(output / "log.csv", seed)
+        note_compiling()
         table = _table(example, seed)
         log = kinrl.read_log(table, **(COACHING_ROLES if example == "coaching" else {}))
         fitted = kinrl.fit(log, seed=seed, jobs=jobs, progress=progress)

@@ -9,7 +9,7 @@ import typer
 
 from kinrl.cli.messages import tell_fit
 from kinrl.cli.options import VALUE_PANEL, AsJson, Capacity, Horizon, Jobs, Lags, Output, Seed, option, pairs
-from kinrl.cli.output import note, progress_bar
+from kinrl.cli.output import note, note_compiling, progress_bar
 from kinrl.cli.roles import LogPath, with_roles
 from kinrl.errors import InputError
 from kinrl.files import same_file
@@ -160,6 +160,7 @@ def _fitted(
     turn = locked(output, lambda: note(f"Waiting for another update of {output}.")) if in_place else nullcontext()
     with turn, connected(scheduler), progress_bar() as progress:
         progress("Reading the log", 0)
+        note_compiling()
         if earlier is None:
             fitted = kinrl.fit(read_with(log, roles), progress=progress, **options)
         else:

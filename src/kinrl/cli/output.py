@@ -50,26 +50,17 @@ def print_json(result: dict[str, Any]) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
     """Yield a function that shows a stage and the share of the work done. Silent unless on a terminal."""
-    from numba.core import event
-
-    class FirstCompilation(event.Listener):
-        told = False
-
-        def on_start(self, _: event.Event) -> None:
-            if not self.told:
-                self.told = True
-                note("Compiling the kernels for this machine. Later runs skip this.")
-
-        def on_end(self, _: event.Event) -> None:
-            return
-
     columns = TextColumn("{task.description}", markup=False), SteadyBar(), TimeElapsedColumn()
-    with (
-        event.install_listener("numba:compile", FirstCompilation()),
-        Progress(*columns, console=_errors, transient=True, disable=not _errors.is_terminal) as bar,
-    ):
+    with Progress(*columns, console=_errors, transient=True, disable=not _errors.is_terminal) as bar:
         task = bar.add_task("", total=1)
         yield lambda stage, share: bar.update(task, description=_inert(stage), completed=share)
+
+
+def note_compiling() -> None:
+    from kinrl.kernels.jit import is_first_run
+
+    if is_first_run():
+        note("Compiling the kernels for this machine. Later runs skip this.")
 
 
 def _inert(text: str) -> str:

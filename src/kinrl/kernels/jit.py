@@ -46,6 +46,12 @@ def inlined(function: Function) -> Function:
     return helper(function, forceinline=True)
 
 
+def is_first_run() -> bool:
+    """Whether no kernel's machine code is cached yet."""
+    folder = cast(Any, kernel(lambda: None)).stats.cache_path
+    return not (folder and any(Path(folder).glob(f"*{_sources_digest()}*.nbc")))
+
+
 @cache
 def _drop_cut_files(folder: str) -> None:
     """A full disk or a power cut leaves files on which Numba would fail at every later run."""
