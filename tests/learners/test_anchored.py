@@ -8,6 +8,7 @@ from outside_worlds import SysAdmin
 from players import player_of
 
 import kinrl
+from kinrl.learners import ranks
 from kinrl.learners.fitted_q.learner import FittedQ
 from kinrl.learners.protocol import Training
 from kinrl.learners.shape import LogShape
@@ -38,6 +39,12 @@ def test_it_earns_more_than_either_the_logger_s_favourites_or_a_noisy_q():
 def test_a_clear_loss_does_not_tie_with_a_noisy_gain(gain, winner):
     standings = {"cloned": HeldOutGain(gain, 4, rank=1), "bold": HeldOutGain(100, 85, rank=2)}
     assert one_standard_error(standings, lambda *_: 85) == winner
+
+
+@pytest.mark.parametrize(("rank", "winner"), [(ranks.STEERING, "noisy"), (ranks.ANCHORED, "cloned")])
+def test_only_a_simulator_s_policy_ties_by_its_own_noise(rank, winner):
+    standings = {"cloned": HeldOutGain(30, 3, ranks.LOGGER), "noisy": HeldOutGain(40, 25, rank)}
+    assert one_standard_error(standings, lambda *_: 25) == winner
 
 
 def test_a_clear_loss_wins_only_where_nothing_seems_to_gain():

@@ -3,15 +3,16 @@
 Each is scored by its held-out gain less one standard error, since an estimate is least sure for the policies that
 stray furthest from the log, and less what rests on situations or actions that are unlike anything logged. The
 one-standard-error rule (Breiman and others, 1984) then takes the candidate of lowest
-rank whose score is within a paired standard error of the best. One that clearly loses to the logger is passed over
-while any other gains over its error.
+rank whose score is within a paired standard error of the best. For all but the simulator's policy, that margin is at
+most the best's own error. One that clearly loses to the logger is passed over while any other gains over its error.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import inf
 
 from kinrl.intervals import Interval
-from kinrl.learners.ranks import KEPT_GAIN
+from kinrl.learners.ranks import KEPT_GAIN, STEERING
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,9 @@ def one_standard_error(standings: Mapping[str, HeldOutGain], paired_error: Calla
     best = max(scores, key=scores.__getitem__)
 
     def ties(name: str) -> bool:
-        # A rival's own noise must not let it in.
-        return scores[name] >= scores[best] - min(paired_error(name, best), standings[best].error)
+        # A rival's own noise must not let it in, unless it was trained to keep to what the log shows.
+        most = inf if standings[name].rank == STEERING else standings[best].error
+        return scores[name] >= scores[best] - min(paired_error(name, best), most)
 
     ranked = sorted(scores, key=lambda name: (standings[name].rank, -scores[name]))
     return next(name for name in ranked if name == best or ties(name))
