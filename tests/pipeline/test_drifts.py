@@ -9,6 +9,7 @@ from numeric_worlds import World
 from players import player_of
 
 import kinrl
+from kinrl.learners import shape
 from kinrl.learners.shape import LogShape
 from kinrl.learners.simulated import simulator_of
 from kinrl.learners.transitions import FeatureRows
@@ -117,3 +118,12 @@ def test_a_simulator_believes_the_few_rows_in_which_a_worn_deck_was_left_alone()
             steps += [*(runs.readings[:, 0] - before)[before > 1.5]]
         errors.append(abs(np.mean(steps) - np.mean(seen[rows + 1] - seen[rows])))
     assert errors[0] < 0.7 * errors[1]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_putting_upkeep_off_is_not_called_better_on_the_word_of_a_few_rows(seed, monkeypatch):
+    monkeypatch.setattr(shape, "LEAST_SIMULATED_ROWS", 1000)
+    world = MeasuredBridge()
+    world.explore = 0.05
+    fitted = kinrl.fit(world.log(5000, seed), world.discount, observation="x*", method="fitted-q", seed=seed)
+    assert fitted.value.policy.low < world.value(player_of(world, fitted))

@@ -3,14 +3,20 @@
 import numpy as np
 import polars as pl
 import pytest
+from numeric_worlds import World
 from outside_games import Taxi
 from players import player_of
+from trainings import candidate_of, training_on, true_value
 
 import kinrl
+from kinrl.evaluation.targets import always
+from kinrl.learners.simulated import simulator_of
 from kinrl.models.tabular import Tabular
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.deterministic import DeterministicController
+from kinrl.simulator.rollouts import played
 from kinrl.simulator.support import Support
+from kinrl.simulator.world import Starts
 
 
 class Tipped(Taxi):
@@ -38,11 +44,12 @@ def test_a_policy_that_would_be_stuck_is_not_delivered():
 
 def test_the_simulator_does_not_teach_moves_that_work_only_in_it():
     world = Tipped()
-    log = kinrl.read_log(world.log(12_000, 0), observation="x*")
-    fitted = kinrl.fit(log, world.discount, method="simulator", folds=0)
-    value = world.value(player_of(world, fitted), 300)
+    training, rng = training_on(world, 12_000), np.random.default_rng(0)
+    learnt, log = candidate_of(training), training.log
+    value = true_value(world, training, learnt.policies, 300)
     assert value > world.logger_value(trials=300) + 25
-    assert fitted.simulate().value.estimate < value + 25
+    runs = played(learnt.simulator, log.codebook, learnt.policies, Starts.of(log.episodes, 300, rng), world.steps, rng)
+    assert runs.returns(world.discount ** np.arange(world.steps)).mean() < value + 25
 
 
 def test_support_knows_the_logged_cells_what_surely_follows_and_how_often_the_logger_finds_a_new_one():
@@ -76,8 +83,9 @@ def corridor(rows):
 
 
 def run(table, firsts, action):
-    always = DeterministicController.always(action, 2, 1)
-    return table.runs(always, firsts, 0.5 ** np.arange(4), np.random.default_rng(0))[:2]
+    return table.runs(
+        DeterministicController.always(action, 2, 1), firsts, 0.5 ** np.arange(4), np.random.default_rng(0)
+    )[:2]
 
 
 def test_a_table_holds_a_policy_in_its_loop_and_counts_the_moves_that_it_guesses():
@@ -100,3 +108,33 @@ def test_a_move_that_is_barred_elsewhere_may_hold_a_policy_where_it_was_never_lo
     assert held.mean() == pytest.approx(1 / 2, abs=0.04), "waiting leads nowhere at the door, and leads on at the lift"
     in_hall = -1 + ((-2 * 6 - 4 * 2) / 8 - (7 * 3 - 2 * 6 - 4 * 2) / 14)
     assert earned[~held] == pytest.approx(in_hall - 2 * (1 / 2 + 1 / 4 + 1 / 8))
+
+
+class Corridors(World):
+    """A grid of 12 by 12, whose wall has one door, halfway along. Each step beyond the wall pays."""
+
+    actions, steps, discount, explore = 4, 40, 0.97, 0.6
+
+    def start(self, count, rng):
+        self.place = np.zeros((count, 2), int)
+
+    def observe(self, rng):
+        return self.place
+
+    def step(self, actions, rng):
+        aim = (self.place + np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])[actions]).clip(0, 11)
+        self.place = np.where(((aim[:, 0] == 6) & (aim[:, 1] != 5))[:, None], self.place, aim)
+        return 1.0 * (self.place[:, 0] > 6), False
+
+    def rule(self, seen):
+        return 1 * (seen[:, 1] < seen[:, 0])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_simulator_keeps_to_the_walls_of_a_grid_whose_coordinates_it_reads_as_amounts(seed):
+    rows, rng = training_on(Corridors(), 4000, seed).rows, np.random.default_rng(seed)
+    simulator = simulator_of(rows)
+    assert len(simulator.columns.numbers) == 3
+    codebook, starts = rows.log.codebook, Starts.of(rows.episodes, 50, rng)
+    runs = played(simulator, codebook, always(0, rows.log).policies, starts, 40, rng).episodes
+    assert max(int(codebook.columns[0].labels[code - 1]) for code in runs.observations[:, 0]) < 6

@@ -193,7 +193,8 @@ class Comparison:
                 own = gain if self.rival is None else self._over_logger(each)
                 owed = max(unpaid(policy.replay, own) for policy in (each, each.delivered) if policy)
                 down, up = (owed, uncredited(each.replay, own))[::side]
-                below, above = below + down, above + up
+                thin = 1.96 * each.replay.thin_error
+                below, above = below + down + thin, above + up + thin
         if self.modelled and self.estimand.log.episodes.timing.wearing and not self._simulated:
             # The regressions follow no action's own count, so they credit a policy with actions that it has worn out.
             below += max(gain, 0)

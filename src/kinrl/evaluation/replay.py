@@ -28,6 +28,7 @@ from kinrl.policies.protocol import FittedPolicy
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.simulator.ranges import outside_ranges
 from kinrl.simulator.rollouts import played
+from kinrl.simulator.thin_cells import luck_of, thin_error
 from kinrl.simulator.world import Starts
 
 _CHUNK_ROWS, _FLOAT32_ROWS = 25_000, 1_000_000
@@ -55,7 +56,10 @@ class SimulatedRuns:
     returns: Floats
     """Of the expected rewards."""
     spread: float
-    """Of the returns with their noise."""
+    """Of the returns with their noise, as `luck` is of those from like starts."""
+    luck: float
+    thin_error: float
+    """In units of `luck`."""
     novelty: float
     """From 0, where every decision is in a situation like some that were logged, towards 1."""
     plain_novelty: float
@@ -131,7 +135,7 @@ class PartReplay:
         found = played(
             part.owner.simulator, part.log.codebook, policies, Starts.of(logged, runs, rng), len(discounts), rng
         )
-        episodes = found.episodes
+        episodes, drawn = found.episodes, found.returns(discounts, found.episodes.rewards)
         # A prize may be won in a few unfamiliar steps, after many familiar ones.
         prizes = (found.expected - logged.rewards.mean()).clip(min=1e-300)
         plain, prized = (
@@ -149,7 +153,9 @@ class PartReplay:
         return SimulatedRuns(
             episodes.tasks,
             found.returns(discounts),
-            float(found.returns(discounts, episodes.rewards).std()),
+            float(drawn.std()),
+            luck_of(drawn),
+            thin_error(part.owner.simulator, logged, episodes, discounts),
             float(novelty),
             float(plain),
             float(np.average(found.novelty > 0, weights=discounts[episodes.steps])),
@@ -252,6 +258,12 @@ class Replay:
     def lingering(self) -> float:
         """What is at stake where the policy is outside each stage's logged numbers oftener than the logger is."""
         found = [max(own.outside - usual.outside, 0) * usual.stake for own, usual in self._runs]
+        return float(np.mean(found)) if found else 0.0
+
+    @property
+    def thin_error(self) -> float:
+        """A standard error for the part of the gain that rests on moves of which a simulator's rows had few."""
+        found = [own.thin_error * max(own.luck, usual.luck) for own, usual in self._runs]
         return float(np.mean(found)) if found else 0.0
 
     @property

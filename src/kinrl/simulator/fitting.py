@@ -111,8 +111,7 @@ def fitted_simulator(
     if episodes.ended.any():
         offsets = ending_offsets(simulator.outlook(episodes, memories)[0], episodes)
         simulator = replace(simulator, weights=weights | {"ending offsets": offsets})
-    cells = behaviour_policy.leaves_of(features)[0] * len(factors) + episodes.moves
-    if (offsets := override_offsets(simulator, episodes, memories, cells, rows, rng)).any():
+    if (offsets := override_offsets(simulator, episodes, memories, rows, rng)).any():
         simulator = replace(simulator, weights=simulator.weights | {"override offsets": offsets})
     expected = simulator.outlook(episodes, memories)[1].mean(axis=0)
     return replace(simulator, stake=float(expected.std()), ceiling=_ceiling(expected, rows["means"][:, 0]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, sums_by
+from kinrl.arrays import Floats, sums_by
 from kinrl.logs.episodes import Episodes
 from kinrl.simulator.network import shares_of
 from kinrl.simulator.world import Simulator
@@ -29,18 +29,17 @@ def override_offsets(
     simulator: Simulator,
     episodes: Episodes,
     memories: Floats,
-    cells: Ints,
     rows: dict[str, np.ndarray],
     rng: np.random.Generator,
 ) -> Floats:
     """`[leaves, moves, numbers]`: the mean error of forecasts for a move that is rare in that leaf of the behaviour
-    policy. `cells` numbers each row's leaf and move.
+    policy.
 
     A policy may live on such rows, where a network only carries on the trend of those in which the logger liked the
     move. Each mean is shrunk by the share of it that noise could explain.
     """
     shares = np.pad(simulator.behaviour_policy.values, ((0, 0), (0, 1)), constant_values=1)
-    rare = (shares < shares[:, :-1].max(axis=1, keepdims=True) / 2).ravel()
+    cells, rare = simulator.cells_of(episodes), (shares < shares[:, :-1].max(axis=1, keepdims=True) / 2).ravel()
     own = rng.permutation(np.flatnonzero(rare[cells]))[:_MOST_ROWS]
     offsets = np.zeros((shares.size, rows["known"].shape[1]), np.float32)
     if len(own):

@@ -82,11 +82,18 @@ class Simulator:
 
     def expected(self, episodes: Episodes) -> tuple[Floats, Floats]:
         """`[rows]` each: the reward and the chance of an ending, given each logged row's past and its move."""
-        traits = self.traits[episodes.per_row(np.minimum(episodes.tasks, len(self.traits) - 1))]
-        standard = self.recurrence.inputs.standard(self.history.values(episodes.offsets, inputs_of(episodes, traits)))
+        standard = self.recurrence.inputs.standard(self._features(episodes))
         memories = np.hstack([standard, self.recurrence.states(episodes.offsets, standard)])
         reward, (endings, means) = self.columns.numbers[0], self.outlook(episodes, memories).mean(axis=1, dtype=float)
         return (reward.level + reward.scale * means) * episodes.record.get(DECAY, 1), endings
+
+    def cells_of(self, episodes: Episodes) -> Ints:
+        """`[rows]`: one number for the leaf of the behaviour policy and the move."""
+        return self.behaviour_policy.leaves_of(self._features(episodes))[0] * len(self.factors) + episodes.moves
+
+    def _features(self, episodes: Episodes) -> Floats:
+        traits = self.traits[episodes.per_row(np.minimum(episodes.tasks, len(self.traits) - 1))]
+        return self.history.values(episodes.offsets, inputs_of(episodes, traits))
 
     def outlook(self, episodes: Episodes, memories: Floats) -> Floats:
         """`[2, members, rows]`: the chance of an ending, and the mean reward in the network's units."""
