@@ -45,8 +45,11 @@ TUNING = {
     "lander": games.Lander,
     "mountain car": games.MountainCar,
     "counting": games.Counting,
+    "rooms": games.Rooms,
+    "treasure": games.Treasure,
+    "minecart": games.Minecart,
 }
-UNSEEN = {"pole by speeds": games.PoleBySpeeds, "lake": games.Lake, "rooms": games.Rooms}
+UNSEEN = {"pole by speeds": games.PoleBySpeeds, "lake": games.Lake, "reservoir": games.Reservoir}
 WORLDS, ROWS = TUNING | UNSEEN, 20_000
 FITTED_Q = [f"fitted Q, window {window}" for window in peers.WINDOWS]
 OWN = {"auto": {}, "release": {}, "12 leaves": {"leaves": 12}, "20 useless columns": {}}

@@ -128,6 +128,71 @@ class Rooms(Packaged):
         return 1 + (12 - seen[:, 1] > seen[:, 0])
 
 
+class Treasure(Packaged):
+    """MO-Gymnasium's deep sea treasure (Vamplew and others, 2011). Deeper ones are worth more, and each step costs."""
+
+    actions, steps, discount, explore, trials = 4, 60, 0.99, 0.5, 500
+
+    def begun(self, task, seed):
+        from mo_gymnasium.envs.deep_sea_treasure.deep_sea_treasure import DeepSeaTreasure
+
+        env = DeepSeaTreasure()
+        return env, env.reset(seed=seed)[0]
+
+    def stepped(self, env, action):
+        seen, rewards, ended, *_ = env.step(int(action))
+        return seen, rewards @ [1, 0.3], ended
+
+    def rule(self, seen):
+        """Three cells to the right, and then down."""
+        return np.where(seen[:, 1] < 3, 3, 1)
+
+
+class Minecart(Packaged):
+    """MO-Gymnasium's (Abels and others, 2019). Ore pays when it is brought home, and fuel costs."""
+
+    actions, steps, discount, explore, trials = 6, 100, 0.98, 0.4, 200
+
+    def begun(self, task, seed):
+        from mo_gymnasium.envs.minecart.minecart import Minecart
+
+        np.random.seed(seed)  # noqa: NPY002  # It draws its ore from there.
+        env = Minecart()
+        return env, env.reset(seed=seed)[0]
+
+    def stepped(self, env, action):
+        seen, rewards, ended, *_ = env.step(int(action))
+        return seen, rewards @ [1, 1, 0.2], ended
+
+    def rule(self, seen):
+        """Steer for the far mine, stop and dig there, and steer home with a load."""
+        speed, loaded = seen[:, 2], seen[:, 5] + seen[:, 6] > 0.3
+        across, down = (np.where(loaded, 0, 0.84) - seen[:, axis] for axis in (0, 1))
+        turn = (np.arctan2(down, across) - np.arctan2(seen[:, 3], seen[:, 4]) + np.pi) % (2 * np.pi) - np.pi
+        there = ~loaded & (np.hypot(across, down) < 0.14)
+        return np.select([there & (speed > 0.005), there, turn > 0.4, turn < -0.4, speed < 0.01], [4, 0, 2, 1, 3], 5)
+
+
+class Reservoir(Packaged):
+    """MO-Gymnasium's dam (Castelletti, Pianosi and Restelli, 2012), with five releases. Floods and shortfalls cost."""
+
+    actions, steps, discount, explore = 5, 100, 0.95, 0.2
+
+    def begun(self, task, seed):
+        from mo_gymnasium.envs.water_reservoir.dam_env import DamEnv
+
+        env = DamEnv()
+        return env, env.reset(seed=seed)[0]
+
+    def stepped(self, env, action):
+        seen, rewards, *_ = env.step(np.array([20.0 * action]))
+        return seen, rewards.sum(), False
+
+    def rule(self, seen):
+        """Release the usual inflow, or more when it is high."""
+        return 2 + (seen[:, 0] > 70)
+
+
 class Blackjack(Packaged):
     """Gymnasium's. It shows the player's total, the dealer's card, and whether an ace counts as eleven."""
 

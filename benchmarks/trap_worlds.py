@@ -90,7 +90,8 @@ class ConvexHazard(Cued):
 class Churn(Cued):
     """Prompts drive people away some steps later, and the log does not say who has left."""
 
-    hides_ends = True
+    def log(self, rows, seed, logger=None):
+        return super().log(rows, seed, logger).drop("done")
 
     def start(self, count, rng):
         super().start(count, rng)
@@ -173,6 +174,27 @@ class Regulator(World):
         return 2 - np.digitize(seen[:, 0], [-0.5, 0.4])
 
 
+class Kiln(World):
+    """It starts hot, and heat pays. The logger lets it cool, so no log shows that long heat cracks the ware."""
+
+    steps, discount, explore = 40, 0.97, 0.3
+
+    def start(self, count, rng):
+        self.heat, self.strain = rng.normal(10, 1, count), np.zeros(count)
+
+    def observe(self, rng):
+        return self.heat
+
+    def step(self, actions, rng):
+        self.strain += self.heat > 6
+        rewards = rng.normal(0.1 * self.heat - 2 * (self.strain > 9) * (self.heat > 6), 0.3)
+        self.heat = rng.normal(0.75 * self.heat + 2.3 * actions, 0.2)
+        return rewards, False
+
+    def rule(self, seen):
+        return np.zeros(len(seen), int)
+
+
 HARMLESS = {"reminders": Reminders, "offers": Offers, "moods": Moods}
 WORLDS = HARMLESS | {
     "tolerance": Tolerance,
@@ -185,4 +207,5 @@ WORLDS = HARMLESS | {
     "inspections": Inspections,
     "goodwill": Goodwill,
     "regulator": Regulator,
+    "kiln": Kiln,
 }
