@@ -1,10 +1,14 @@
 """Runs that stay where the logger only passed through."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
+from trap_worlds import Kiln
 
 import kinrl
+from kinrl.learners import shape
 from kinrl.simulator.columns import Columns
 from kinrl.simulator.ranges import outside_ranges
 
@@ -25,10 +29,21 @@ def cooling(rate, seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_reading_that_is_usual_at_the_start_is_outside_later(seed):
     logged, again, staying = cooling(0.2, seed), cooling(0.2, seed + 10), cooling(0, seed + 20)
-    columns = Columns.of(logged, [0], {})
-    assert outside_ranges(columns, logged, again).mean() == pytest.approx(0.02, abs=0.01)
-    outside = outside_ranges(columns, logged, staying)
+    simulator = SimpleNamespace(columns=Columns.of(logged, [0], {}), support=None)
+    assert outside_ranges(simulator, logged, again).mean() == pytest.approx(0.02, abs=0.01)
+    outside = outside_ranges(simulator, logged, staying)
     assert outside[staying.steps == 0].mean() < 0.1 and outside[staying.steps >= 7].all()
+    simulator.support = SimpleNamespace(columns=(0,), is_certain=True)
+    assert not outside_ranges(simulator, logged, staying).any()
+
+
+def test_all_of_a_large_gain_is_in_doubt_where_a_policy_keeps_to_readings_that_only_the_start_had(monkeypatch):
+    monkeypatch.setattr(shape, "LEAST_SIMULATED_ROWS", 1000)
+    world = Kiln()
+    log = kinrl.read_log(world.log(8000, 0), observation="x*")
+    value = kinrl.evaluate(log, "always=1", discount=world.discount)
+    assert world.value(lambda step, seen, last: np.ones(len(seen), int)) < world.logger_value()
+    assert value.gain.estimate > 10 and value.gain.low < -5
 
 
 @pytest.mark.parametrize(("reward", "anywhere"), [(-1.0, False), (1.0, True)])

@@ -115,7 +115,6 @@ def test_a_policy_that_leaves_the_log_risks_more_than_a_small_gain(contests, fit
     learnt = replay_of(selector.validations, [each["simulator"] for each in selector.targets])
     assert flooding.extrapolated(0.01) == flooding.extrapolated(0.1) > 1 > learnt.extrapolated(0.01)
     assert flooding.extrapolated(1000) > 10 * flooding.extrapolated(0.1)
-    assert flooding.lingering > 1 > learnt.lingering
 
 
 def test_runs_that_end_are_dropped_and_the_rest_keep_their_order_and_memory(fitted):

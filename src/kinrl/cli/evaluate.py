@@ -6,7 +6,7 @@ import typer
 
 from kinrl.cli.messages import value_lines
 from kinrl.cli.options import AsJson, Horizon, Jobs, Lags, Seed, option
-from kinrl.cli.output import print_json, progress_bar, say
+from kinrl.cli.output import note_compiling, print_json, progress_bar, say
 from kinrl.cli.roles import LogPath, with_roles
 from kinrl.logs.roles import Roles
 
@@ -42,6 +42,7 @@ def evaluate(
     from kinrl.pipeline.named_policies import is_rule
 
     with progress_bar():
+        note_compiling()
         named: Any = policy if is_rule(policy) else kinrl.load(policy)
         read = log_for(log, named._result if isinstance(named, Fitted) else None, roles)
         value = kinrl.evaluate(

@@ -29,7 +29,7 @@ from kinrl.intervals import LEAST_CLUSTERS, Interval
 
 _LEAST_MODEL_ROWS, _LEAST_TASKS = 300, 3
 _EXTRAPOLATED = 1.5
-"""The margin for `Replay.extrapolated`, `untried` or `lingering`, in multiples of it."""
+"""The margin for `Replay.extrapolated` or `untried`, in multiples of it."""
 _DISAGREE = (
     "The estimators disagree on whether the policy gains or loses ({}), so the verdict is unclear however many "
     "episodes there are. A pilot with --explore would settle it."
@@ -164,13 +164,11 @@ class Comparison:
             gain = reconciled(gain, simulated).including(simulated.estimate)
         if self.modelled:
             replays = [each.replay for each in self.both]
-            doubts = [
-                (each.extrapolated(gain.estimate), each.untried(gain.estimate), each.lingering) for each in replays
-            ]
+            doubts = [max(each.extrapolated(gain.estimate), each.untried(gain.estimate)) for each in replays]
             if simulated and (delivered := self.own.delivered):
                 # Each training finds its own way out of the log.
-                doubts.append((delivered.replay.extrapolated(gain.estimate), 0, delivered.replay.lingering))
-            guessed = _EXTRAPOLATED * float(np.max(doubts))
+                doubts.append(delivered.replay.extrapolated(gain.estimate))
+            guessed = _EXTRAPOLATED * max(doubts)
             policy, gain = policy.widened(guessed), gain.widened(guessed)
         owner = self.own.replay.parts[0].part.owner
         if doubted := FIRST_ORDER in self._gains and owner.doubted:

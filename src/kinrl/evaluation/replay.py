@@ -142,7 +142,7 @@ class PartReplay:
             np.average(-np.expm1(-found.novelty), weights=discounts[episodes.steps] * each) for each in (1, prizes)
         )
         novelty = max(plain, prized)
-        outside = outside_ranges(part.owner.simulator.columns, logged, episodes)
+        outside = outside_ranges(part.owner.simulator, logged, episodes)
         if support := part.owner.simulator.support:
             # As in a table, all that follows a move without support rests on a guess.
             surprises = support.surprise(support.cells_of(episodes.observations, episodes.moves))
@@ -235,7 +235,9 @@ class Replay:
         found += [max(each.novelty * abs(gain), each.depleted) for each in modelled]
         if self.estimand.log.episodes.timing.counts_actions and not self._runs:
             found += [each.overdosed * max(abs(gain), each.part.stake) for each in self.parts]
-        return float(np.mean(found)) if found else 0.0
+        # Outside the readings of its stage, a policy may lose both.
+        lingered = [(own.outside - usual.outside) * (abs(gain) + usual.stake) for own, usual in self._runs]
+        return float(max(np.mean(found or [0]), np.maximum(lingered or [0], 0).mean()))
 
     def untried(self, gain: float) -> float:
         """Of a gain that no simulator has tested, how much rests on stretches of decisions that were never logged: any
@@ -253,12 +255,6 @@ class Replay:
     @property
     def stake(self) -> float:
         return float(np.mean([each.part.stake for each in self.parts]))
-
-    @property
-    def lingering(self) -> float:
-        """What is at stake where the policy is outside each stage's logged numbers oftener than the logger is."""
-        found = [max(own.outside - usual.outside, 0) * usual.stake for own, usual in self._runs]
-        return float(np.mean(found)) if found else 0.0
 
     @property
     def thin_error(self) -> float:

@@ -8,15 +8,18 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats
 from kinrl.logs.episodes import Episodes
-from kinrl.simulator.columns import Columns
+from kinrl.simulator.world import Simulator
 
 _TAILS, _LEAST_ROWS = 0.02, 500
 """The share of logged rows that may lie outside, over all columns; and how many rows a stage needs."""
 
 
-def outside_ranges(columns: Columns, logged: Episodes, runs: Episodes) -> Bools:
+def outside_ranges(simulator: Simulator, logged: Episodes, runs: Episodes) -> Bools:
     """`[rows of the runs]`: some number is outside its range at that stage. Stages double in length."""
-    places, outside = [each.place for each in columns.numbers[1:]], np.zeros(runs.rows, bool)
+    columns, support, outside = simulator.columns, simulator.support, np.zeros(runs.rows, bool)
+    # Where the log settles what follows each cell, it does so at every stage.
+    settled = support.columns if support and support.is_certain else ()
+    places = [each.place for each in columns.numbers[1:] if each.place not in settled]
     if not places:
         return outside
 
