@@ -20,7 +20,7 @@ from kinrl.simulator.runs import Runs
 from kinrl.simulator.world import Simulator, Starts
 
 RUNS, _STEPS, _ROUNDS, _BATCHES, _PASSES = 256, 16, 60, 4, 3
-_WIDTH, _RATE, _TRACE, _CLIP, _ENTROPY = 64, 0.01, 0.95, 0.3, 0.03
+_WIDTH, _RATE, _TRACE, _CLIP, _ENTROPY = 64, 0.01, 0.95, 0.3, 0.05
 _DIRECT, _SHARED = 0.3, 3.0
 """Slow the weights that skip the hidden layer, and speed one that all actions share."""
 _CLOSED = -1e4
