@@ -30,9 +30,11 @@ def cooling(rate, seed):
 def test_a_reading_that_is_usual_at_the_start_is_outside_later(seed):
     logged, again, staying = cooling(0.2, seed), cooling(0.2, seed + 10), cooling(0, seed + 20)
     simulator = SimpleNamespace(columns=Columns.of(logged, [0], {}), support=None)
-    assert outside_ranges(simulator, logged, again).mean() == pytest.approx(0.02, abs=0.01)
+    assert outside_ranges(simulator, logged, again)[0].mean() == pytest.approx(0.02, abs=0.01)
     outside = outside_ranges(simulator, logged, staying)
-    assert outside[staying.steps == 0].mean() < 0.1 and outside[staying.steps >= 7].all()
+    assert outside[:, staying.steps == 0].mean() < 0.1 and outside[:, staying.steps >= 7].all()
+    ahead = outside_ranges(simulator, logged, cooling(0.9, seed + 30))[:, staying.steps == 2].mean(axis=1)
+    assert ahead[0] > 0.5 and ahead[1] < 0.05
     simulator.support = SimpleNamespace(columns=(0,), is_certain=True)
     assert not outside_ranges(simulator, logged, staying).any()
 

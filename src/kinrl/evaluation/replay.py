@@ -68,8 +68,8 @@ class SimulatedRuns:
     """The share of decisions in situations that are at all outside the logged ones."""
     stake: float
     """The spread of the expected rewards, were it to last a whole episode."""
-    outside: float
-    """The share of decisions at numbers that the log does not show at that stage of an episode."""
+    outside: Floats
+    """The shares of decisions at numbers that the log does not show at that stage of an episode, and then or later."""
 
 
 class PartReplay:
@@ -160,7 +160,7 @@ class PartReplay:
             float(plain),
             float(np.average(found.novelty > 0, weights=discounts[episodes.steps])),
             _stake(episodes, found.expected, discounts, settles=logged.timing.settles),
-            float(np.average(outside, weights=discounts[episodes.steps])),
+            np.average(outside, axis=1, weights=discounts[episodes.steps]),
         )
 
 
@@ -235,9 +235,8 @@ class Replay:
         found += [max(each.novelty * abs(gain), each.depleted) for each in modelled]
         if self.estimand.log.episodes.timing.counts_actions and not self._runs:
             found += [each.overdosed * max(abs(gain), each.part.stake) for each in self.parts]
-        # Outside the readings of its stage, a policy may lose both.
-        lingered = [(own.outside - usual.outside) * (abs(gain) + usual.stake) for own, usual in self._runs]
-        return float(max(np.mean(found or [0]), np.maximum(lingered or [0], 0).mean()))
+        lingered = [(own.outside - usual.outside).clip(min=0) @ [usual.stake, abs(gain)] for own, usual in self._runs]
+        return float(max(np.mean(found or [0]), np.mean(lingered or [0])))
 
     def untried(self, gain: float) -> float:
         """Of a gain that no simulator has tested, how much rests on stretches of decisions that were never logged: any
