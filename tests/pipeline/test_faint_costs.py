@@ -11,7 +11,7 @@ from kinrl.settings import Settings
 
 
 def values_of_always(action, world, seeds, without=()):
-    frames = [world.log(2500, seed).drop(*without) for seed in seeds]
+    frames = [world.log(2500, seed).drop(*without, strict=False) for seed in seeds]
     return [kinrl.evaluate(each, f"always={action}", discount=world.discount, observation="x*") for each in frames]
 
 
@@ -26,7 +26,7 @@ def test_a_gain_that_costs_nothing_later_is_called_better():
 
 
 def test_a_value_that_allows_for_stops_says_how_to_explain_them():
-    warnings = [text for each in values_of_always(1, Churn(), range(4), ["done"]) for text in each.warnings]
+    warnings = [text for each in values_of_always(1, Churn(), range(4)) for text in each.warnings]
     assert any("pass --done" in each for each in warnings)
 
 

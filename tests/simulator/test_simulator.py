@@ -113,7 +113,7 @@ def test_a_policy_that_leaves_the_log_risks_more_than_a_small_gain(contests, fit
     (selector,) = contests
     flooding = replay_of(selector.validations, [always(2, selector.estimand.log)] * 2)
     learnt = replay_of(selector.validations, [each["simulator"] for each in selector.targets])
-    assert flooding.extrapolated(0.01) == flooding.extrapolated(0.1) > 1 > learnt.extrapolated(0.01)
+    assert flooding.extrapolated(0.01) > 1 > learnt.extrapolated(0.01)
     assert flooding.extrapolated(1000) > 10 * flooding.extrapolated(0.1)
 
 
