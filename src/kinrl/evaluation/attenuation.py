@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from kinrl.arrays import Floats
-from kinrl.evaluation.estimators.first_order import ending_effects, reward_effects, stop_effects
+from kinrl.evaluation.estimators.first_order import ending_effects, reward_effects, row_effects, stop_effects
 from kinrl.evaluation.inference import TAIL
 from kinrl.evaluation.replay import PartReplay, Replay
 from kinrl.models.behaviour import STRETCH, well_shown
@@ -70,9 +70,7 @@ def _faded(replay: Replay, gain: float) -> float:
         return 0.0
 
     def terms(each: PartReplay) -> Floats:
-        rewards, excess = each.part.held_episodes.rewards, each.ratios[each.part.held] - 1.0
-        unit = np.abs(rewards).max() or 1
-        gains = excess * (rewards - unit * each.part.smoothed(rewards / unit))
+        gains, excess = row_effects(each, each.part.held_episodes.rewards), each.ratios[each.part.held] - 1.0
         return (gains.mean() - gains) * (_likeness(each) - excess)
 
     losses = np.concatenate([*map(terms, parts)])

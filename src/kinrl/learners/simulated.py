@@ -108,9 +108,9 @@ def simulator_of(rows: FeatureRows, *, personal: bool = True) -> Simulator:
     )
     # A network smooths amounts, which is right for a noisy stock, but would walk through the walls of a grid.
     exact = replace(simulator, steered_labels=rows.shape.steered_labels).supported_by(episodes)
-    if exact.support and exact.support.is_certain:
-        return exact
     labels = tuple(place for place in rows.shape.steered_labels if place not in amounts)
+    if labels == exact.steered_labels or (exact.support and exact.support.is_certain):
+        return exact
     return replace(simulator, steered_labels=labels).supported_by(episodes)
 
 

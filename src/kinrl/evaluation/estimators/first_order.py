@@ -89,6 +89,10 @@ def effects(replay: PartReplay, rewards: Floats, delay: int) -> Floats:
     # An effect counts wherever it lands before the horizon.
     weights = np.array([alive[: len(recorded) - lag] @ recorded[lag:] for lag in range(len(recorded))[: delay + 1]])
     ahead = weighted_ahead(episodes, weights)
-    unit = np.abs(ahead).max() or 1
-    terms = (replay.ratios[part.held] - 1) * (ahead - unit * part.smoothed(ahead / unit)) / len(ahead)
-    return part.sizes.sum() * sums_by(part.places, terms)
+    return part.sizes.sum() * sums_by(part.places, row_effects(replay, ahead) / len(ahead))
+
+
+def row_effects(replay: PartReplay, values: Floats) -> Floats:
+    """`[held-out rows]`: what the policy's decision adds to each value, beyond what the row's state foretells."""
+    part, unit = replay.part, np.abs(values).max() or 1
+    return (replay.ratios[part.held] - 1) * (values - unit * part.smoothed(values / unit))
