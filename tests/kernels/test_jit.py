@@ -39,7 +39,7 @@ def test_cached_code_is_used_until_a_helper_changes_or_its_file_is_cut_short(tmp
     for suffix, kept in (("nbi", 0), ("nbc", 100)):
         for path in (tmp_path / "cache").rglob(f"*.{suffix}"):
             path.write_bytes(path.read_bytes()[:kept])
-        assert result_and_hits(5).endswith("12 0")
+        assert result_and_hits(5).split()[1:] == ["12", "0"]
 
 
 def test_a_failed_compilation_leaves_the_garbage_collector_on():

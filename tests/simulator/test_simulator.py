@@ -114,7 +114,13 @@ def test_a_policy_that_leaves_the_log_risks_more_than_a_small_gain(contests, fit
     flooding = replay_of(selector.validations, [always(2, selector.estimand.log)] * 2)
     learnt = replay_of(selector.validations, [each["simulator"] for each in selector.targets])
     assert flooding.extrapolated(0.01) > 1 > learnt.extrapolated(0.01)
+    assert 0 <= flooding.extrapolated(0.1) - flooding.extrapolated(0.01) <= 0.09
     assert flooding.extrapolated(1000) > 10 * flooding.extrapolated(0.1)
+
+    def lingering(replay):
+        return np.mean([max(own.outside[0] - usual.outside[0], 0) * usual.stake for own, usual in replay._runs])
+
+    assert lingering(flooding) > 1 > lingering(learnt)
 
 
 def test_runs_that_end_are_dropped_and_the_rest_keep_their_order_and_memory(fitted):
