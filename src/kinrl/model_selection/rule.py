@@ -8,11 +8,16 @@ most the best's own error. One that clearly loses to the logger is passed over w
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
+import numpy as np
+
+from kinrl.arrays import Floats
 from kinrl.intervals import Interval
 from kinrl.learners.ranks import KEPT_GAIN, STEERING
+
+_DRAWS = 200
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,31 @@ def one_standard_error(standings: Mapping[str, HeldOutGain], paired_error: Calla
 
     ranked = sorted(scores, key=lambda name: (standings[name].rank, -scores[name]))
     return next(name for name in ranked if name == best or ties(name))
+
+
+def winners_curse(
+    standings: Mapping[str, HeldOutGain], paired_error: Callable[[str, str], float], rng: np.random.Generator
+) -> float:
+    """What having won adds to the winner's gain, by a parametric bootstrap: its mean error where it wins again."""
+    names, winner = [*standings], one_standard_error(standings, paired_error)
+    errors = np.array([each.error for each in standings.values()])
+    if not 0 < (unit := errors.max()) < inf:
+        return 0.0
+    apart = np.array([[paired_error(*sorted([one, other])) * (one != other) for one in names] for other in names])
+    variances, axes = np.linalg.eigh(((errors / unit) ** 2 + (errors[:, None] / unit) ** 2 - (apart / unit) ** 2) / 2)
+    # Errors that allow for disagreement need not fit one covariance matrix exactly.
+    root = axes * np.sqrt(variances.clip(min=0))
+    root *= (errors / np.linalg.norm(root, axis=1).clip(min=1e-300))[:, None]
+    draws = rng.standard_normal((_DRAWS, len(names))) @ root.T
+
+    def wins(luck: Floats) -> bool:
+        drawn = zip(standings.items(), luck, strict=True)
+        moved = {name: replace(each, gain=each.gain + own) for (name, each), own in drawn}
+        return one_standard_error(moved, paired_error) == winner
+
+    # Each draw comes with its opposite, so a winner that always wins owes exactly nothing.
+    won = [luck[names.index(winner)] for luck in (*draws, *-draws) if wins(luck)]
+    return max(float(np.mean(won or [0])), 0)
 
 
 def allowance(full: HeldOutGain) -> float:

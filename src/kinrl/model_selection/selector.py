@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, reduce
 from operator import add
 
 import numpy as np
@@ -22,7 +22,15 @@ from kinrl.learners.protocol import Candidate
 from kinrl.learners.shape import LogShape
 from kinrl.learners.trees import Distilled, distilled
 from kinrl.logs.log import Log
-from kinrl.model_selection.rule import Contender, HeldOutGain, Selection, allowance, keeps_value, one_standard_error
+from kinrl.model_selection.rule import (
+    Contender,
+    HeldOutGain,
+    Selection,
+    allowance,
+    keeps_value,
+    one_standard_error,
+    winners_curse,
+)
 from kinrl.model_selection.training_check import training_failed
 from kinrl.model_selection.validation import ValidationFold, replay_of
 from kinrl.policies.tasks import TaskPolicies
@@ -72,9 +80,11 @@ class Selector:
             return Selected(whole.candidates[names[0]].policies, self._entries(names[0]), None)
 
         self._score([self._entries(name) for name in names])
-        winner, standings = self._chosen(whole, names, self._folds)
+        standings = {name: self._standing(whole.candidates[name], self._entries(name)) for name in names}
+        paired_error = cache(lambda one, other: self._difference(self._entries(one), self._entries(other))[1])
+        winner = one_standard_error(standings, paired_error)
         selection = Selection(winner, tuple(Contender(name, each.gain, each.error) for name, each in standings.items()))
-        optimism = self._optimism(whole, names, standings[winner])
+        optimism = winners_curse(standings, paired_error, np.random.default_rng(whole.seed))
         full = Selected(whole.candidates[winner].policies, self._entries(winner), selection, optimism)
         return self._as_tree(full, whole, standings[winner], settings, caps) if treed else full
 
@@ -117,46 +127,25 @@ class Selector:
             tree = distil(whole, least)
         small = [ByTask(each.policies) if each.is_tree else own for each, own in zip(tested, full.by_fold, strict=True)]
         self._score([small])
-        loss = self._difference(full.by_fold, small, self._folds)
+        loss = self._difference(full.by_fold, small)
         selection = replace(full.selection, tree_loss=Interval.around(*loss, 1e6) if tree.is_tree else None)
 
         def keeps() -> bool:
             # No model can tell what a tree loses by leaving the log where its teacher did not.
-            strayed = self._standing(whole.candidates[name], small, self._folds).extrapolated - standing.extrapolated
+            strayed = self._standing(whole.candidates[name], small).extrapolated - standing.extrapolated
             return keeps_value(standing, tree.loss * steps + max(strayed, 0), *loss)
 
         if asked or (not untestable and tree.loss <= slack and keeps()):
             return replace(full, delivered=tree.policies, by_fold=small, selection=selection)
         return replace(full, delivered=tree.shown, selection=selection)
 
-    def _chosen(self, whole: FoldFit, names: list[str], folds: list[int]) -> tuple[str, dict[str, HeldOutGain]]:
-        """By these folds' held-out rows."""
-
-        def paired_error(one: str, other: str) -> float:
-            return self._difference(self._entries(one), self._entries(other), folds)[1]
-
-        standings = {name: self._standing(whole.candidates[name], self._entries(name), folds) for name in names}
-        return one_standard_error(standings, paired_error), standings
-
-    def _standing(self, own: Candidate, entries: list[ByTask], folds: list[int]) -> HeldOutGain:
-        gain, error = self._difference(entries, None, folds)
-        replay = replay_of([self.validations[fold] for fold in folds], [entries[fold] for fold in folds])
+    def _standing(self, own: Candidate, entries: list[ByTask]) -> HeldOutGain:
+        (gain, error), replay = self._difference(entries), replay_of(self.validations, entries)
         # A policy that was trained in a simulator has already been charged for leaving the log.
         guessed = replay.extrapolated(gain, excused=0.5 if own.simulator else 0)
         if unsupported := Overlap.of(replay).unsupported:
             guessed = max(guessed, unsupported * max(abs(gain), replay.stake))
         return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed + unpaid(replay, gain))
-
-    def _optimism(self, whole: FoldFit, names: list[str], standing: HeldOutGain) -> float:
-        """The winner's lead over what each fold would have been given by the others alone, as in nested
-        cross-validation. The luckiest of several leads by no more than the expected maximum of their errors."""
-        folds = self._folds
-        nested = [
-            self.targets[fold][self._chosen(whole, names, [each for each in folds if each != fold] or folds)[0]]
-            for fold in folds
-        ]
-        lead = standing.gain - self._difference(nested, None, folds)[0]
-        return float(np.clip(lead, 0, standing.error * np.sqrt(2 * np.log(len(names)))))
 
     def _score(self, entries: list[list[ByTask]]) -> None:
         estimand = self.estimand
@@ -180,8 +169,9 @@ class Selector:
         jobs = [(fold, each[fold]) for each in entries for fold in self._folds if (fold, each[fold]) not in self._gains]
         self._gains |= zip(jobs, parallel_map(lambda job: score(*job), jobs), strict=True)
 
-    def _difference(self, ones: list[ByTask], others: list[ByTask] | None, folds: list[int]) -> tuple[float, float]:
+    def _difference(self, ones: list[ByTask], others: list[ByTask] | None = None) -> tuple[float, float]:
         """The gain of each fold's one over its other, or over the logger, and the standard error."""
+        folds = self._folds
         by_fold = [(self._gains[fold, ones[fold]], others and self._gains[fold, others[fold]]) for fold in folds]
         kinds = [
             name for name in by_fold[0][0] if all(name in one and name in (other or one) for one, other in by_fold)
