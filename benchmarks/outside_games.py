@@ -88,17 +88,18 @@ class Bandits(Packaged):
 class Lake(Packaged):
     """Gymnasium's slippery FrozenLake, seen as a row and a column."""
 
-    actions, steps, discount, explore, trials = 4, 100, 0.99, 0.5, 2000
+    actions, steps, discount, explore, trials, side = 4, 100, 0.99, 0.5, 2000, 4
 
     def begun(self, task, seed):
         from gymnasium.envs.toy_text import FrozenLakeEnv
 
-        env = FrozenLakeEnv()
-        return env, divmod(env.reset(seed=seed)[0], 4)
+        self.env = getattr(self, "env", None) or FrozenLakeEnv(map_name=f"{self.side}x{self.side}")
+        env = copy(self.env)
+        return env, divmod(env.reset(seed=seed)[0], self.side)
 
     def stepped(self, env, action):
         seen, reward, ended, *_ = env.step(action)
-        return divmod(seen, 4), reward, ended
+        return divmod(seen, self.side), reward, ended
 
     def rule(self, seen):
         """Down to the last row, and then right."""

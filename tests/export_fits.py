@@ -8,9 +8,9 @@ import numpy as np
 from kinrl import InputError
 from kinrl.api.fitted import Fitted
 from kinrl.exports.histories import random_episodes
-from kinrl.features.catalogue import history_of, spelled_numbers, with_recall
+from kinrl.features.catalogue import history_of, with_recall
 from kinrl.features.history import MISSING, NUMBER, History, HistoryFeature, inputs_of
-from kinrl.logs.codebook import Codebook, Column
+from kinrl.logs.codebook import Codebook, Column, spelled_numbers
 from kinrl.logs.roles import Roles
 from kinrl.logs.timing import Timing
 from kinrl.pipeline.results import Facts, Result

@@ -69,6 +69,13 @@ def numbered(first: Ints, second: Ints | None = None) -> Ints:
     return np.unique(keys, return_inverse=True)[1]
 
 
+def successive(groups: Ints) -> tuple[Ints, Ints]:
+    """Each row that has a next one in its group, and that one."""
+    order = np.argsort(groups, kind="stable")
+    same = np.diff(groups[order]) == 0
+    return order[:-1][same], order[1:][same]
+
+
 def gram(left: Floats, right: Floats | None = None) -> Floats:
     """float64 `left.T @ right`."""
     right = left if right is None else right

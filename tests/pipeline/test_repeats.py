@@ -136,4 +136,4 @@ def test_a_table_knows_what_going_round_a_picked_patch_loses(regrows):
     frame = pl.DataFrame(rows, ["episode", "observation", "action", "reward"], orient="row")
     world = LabelWorld(kinrl.read_log(frame, propensity=0.5).episodes, None, [0])
     run = world.run(DeterministicController.always(1, 2, 1), np.ones(10))
-    assert run.value - run.depleted == pytest.approx(10 if regrows else 4, abs=1e-6)
+    assert run.returns.mean() - run.depleted == pytest.approx(10 if regrows else 4, abs=1e-6)

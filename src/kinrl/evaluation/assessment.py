@@ -10,6 +10,7 @@ from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.estimators import ESTIMATORS
 from kinrl.evaluation.estimators.first_order import FirstOrder
 from kinrl.evaluation.estimators.marginalized import Marginalized
+from kinrl.evaluation.estimators.model import ModelBased
 from kinrl.evaluation.estimators.protocol import Basis, Estimator
 from kinrl.evaluation.estimators.simulated import Simulated
 from kinrl.evaluation.inference import Clusters, Inference, Scores
@@ -31,6 +32,8 @@ class Assessment:
 
     def scores(self, basis: Basis | None) -> dict[str, Scores]:
         own = [estimator for estimator in ESTIMATORS if estimator.basis == basis]
+        if basis == "model" and self.replay.is_exact:
+            own = [ModelBased()]  # Regressions could only blur what counts have settled.
         for estimator in own:
             if estimator.name not in self._scores:
                 self._scores[estimator.name] = self._scores_by(estimator)
@@ -84,7 +87,8 @@ class Assessment:
         if self.delivered is None:
             return None
         replays = self.delivered.replay, self.replay
-        pairs = ([*map(each.scores, replays)] for each in (Simulated(), FirstOrder(), Marginalized()))
+        judges: list[Estimator] = [Simulated(), FirstOrder(), Marginalized()]
+        pairs = ([*map(each.scores, replays)] for each in [ModelBased()] * self.replay.is_exact + judges)
         first, second = next((one, other) for one, other in pairs if one and other)
         return first.within(chosen) - second.within(chosen)
 

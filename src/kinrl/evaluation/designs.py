@@ -13,9 +13,12 @@ from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.models import boosting
 from kinrl.models.behaviour import is_blind
+from kinrl.models.dependence import without_noise
 from kinrl.models.given import GivenRewards
+from kinrl.models.markov import is_markov
 from kinrl.models.returns import returns_ahead
 from kinrl.models.smooth import MANY_ACTIONS, SmoothQ, draw_basis, trimmed
+from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.model import Model
 from kinrl.policies.smooth import Smooth
 
@@ -25,15 +28,27 @@ _MOST_UNKNOWNS = 1500
 _BELIEF_PENALTY, _POLICY_PENALTY = 0.3, 3.0
 _MOST_PRODUCTS, _ROWS_A_PRODUCT = 100, 25
 _LOOKAHEADS, _MOST_TERMS = 3, 100
-_LIGHT, _CLEARLY = 1.0, 4.0
+_LIGHT, _CLEARLY, _LISTED = 1.0, 4.0, 0.99
 
 
 @dataclass(frozen=True, eq=False)
-class BeliefRegressors:
-    model: Model
+class StateRegressors:
+    """The beliefs of a hidden-state model or, where the observation is the state, an indicator of each symbol."""
+
+    states: Model | Alphabet
+
+    @classmethod
+    def of_symbols(cls, episodes: Episodes) -> "StateRegressors | None":
+        """None where they are too many for a critic, or the past tells more."""
+        told = without_noise(episodes)
+        alphabet = Alphabet.seen_in(told, _MOST_UNKNOWNS // (episodes.action_count + 1))
+        return cls(alphabet) if (alphabet.listed(told.observations) > 0).mean() > _LISTED and is_markov(told) else None
 
     def design(self, log: Log) -> Design:
-        beliefs = normalized(self.model.beliefs(log.episodes))
+        if isinstance(states := self.states, Alphabet):
+            beliefs = np.eye(len(states), dtype=np.float32)[states.symbols(log.episodes.observations)]
+        else:
+            beliefs = normalized(states.beliefs(log.episodes))
         return Design(
             np.column_stack([np.ones(len(beliefs), np.float32), beliefs]),
             np.append(0, np.ones(beliefs.shape[1], int)),

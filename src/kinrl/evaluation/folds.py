@@ -10,12 +10,13 @@ import numpy as np
 from kinrl.arrays import Bools, Floats, Ints, gram, means_by, numbered
 from kinrl.caching import lazy
 from kinrl.evaluation.critic import Design
-from kinrl.evaluation.designs import BeliefRegressors, FeatureRegressors
+from kinrl.evaluation.designs import FeatureRegressors, StateRegressors
 from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.label_world import LabelWorld
 from kinrl.logs.episodes import Episodes
-from kinrl.logs.log import Log
 from kinrl.logs.splits import piecewise
+from kinrl.models.dependence import without_noise
+from kinrl.models.markov import is_deterministic
 from kinrl.models.returns import discounted_sums
 from kinrl.policies.model import Model
 from kinrl.simulator.world import Simulator
@@ -87,15 +88,15 @@ class HeldOut:
         known = np.flatnonzero(~fold.held_rows[pieces.firsts])
         # A log of one piece has nothing to hold out, and gets no interval.
         chosen = pieces.some_of(known if len(known) else np.arange(len(pieces)), _FIT_ROWS, rng)
-        by_beliefs = all(part.by_beliefs for part in self.parts)
+        by_states = all(part.states for part in self.parts)
         log = piecewise(estimand.log, pieces, chosen)
         return FeatureRegressors(
             log,
             min(estimand.discount, 0.99),
             estimand.lags,
             rng,
-            linear=by_beliefs,
-            critic=not by_beliefs,
+            linear=by_states,
+            critic=not by_states,
             past_rewards=self.past_rewards,
             reward_model=estimand.reward_model,
         )
@@ -132,22 +133,34 @@ class Part:
         return self.group.model is not None and not self.group.tabular
 
     @lazy
-    def design(self) -> Design:
-        return self.design_of(self.log)
+    def states(self) -> StateRegressors | None:
+        """None where only features of the history will do."""
+        if self.group.model is None:
+            return None
+        return (
+            StateRegressors.of_symbols(self.log.episodes) if self.group.tabular else StateRegressors(self.group.model)
+        )
 
-    def design_of(self, log: Log) -> Design:
-        if self.group.model is not None and self.by_beliefs:
-            return BeliefRegressors(self.group.model).design(log)
-        return self.owner.regressors.design(log)
+    @lazy
+    def design(self) -> Design:
+        return (self.states or self.owner.regressors).design(self.log)
 
     @lazy
     def held_episodes(self) -> Episodes:
         return self.log.episodes.runs(np.flatnonzero(self.held))
 
     @lazy
+    def is_exact(self) -> bool:
+        """Without noise there is nothing to overfit, so all rows may judge, and each sampled unit gets a run."""
+        return self.group.tabular and is_deterministic(without_noise(self.log.episodes))
+
+    @lazy
     def world(self) -> LabelWorld:
         """Of the kind and size that the group's own model is."""
-        model = self.group.model
+        model, episodes = self.group.model, self.log.episodes
+        if self.is_exact:
+            owners = episodes.per_row(np.arange(len(episodes)))[self.held]
+            return LabelWorld(episodes, None, self.seed, owners[np.unique(self.places, return_index=True)[1]])
         return LabelWorld(self.held_episodes, model.states if model and self.by_beliefs else None, self.seed)
 
     @lazy
@@ -194,7 +207,7 @@ class Part:
         return (matrix := self.design.matrix[self.held]), self._inverse_for(matrix)
 
     def _inverse_for(self, matrix: Floats) -> Floats:
-        penalties = np.append(0, np.full(matrix.shape[1] - 1, 1.0 if self.by_beliefs else _SMOOTHING))
+        penalties = np.append(0, np.full(matrix.shape[1] - 1, 1.0 if self.states else _SMOOTHING))
         return np.linalg.pinv(gram(matrix) + np.diag(penalties), hermitian=True)
 
     @lazy

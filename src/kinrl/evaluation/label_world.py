@@ -23,7 +23,7 @@ _RUN_STEPS = 20_000
 
 
 class ModelRun(NamedTuple):
-    value: float
+    returns: Floats
     novelty: float
     """The share of decisions from the first move that its observation's rows never made; 0 in a hidden-state model."""
     depleted: float
@@ -33,8 +33,9 @@ class ModelRun(NamedTuple):
 class LabelWorld:
     """It has so many `states`, or with None takes the observation for the state. It answers in the log's units."""
 
-    def __init__(self, logged: Episodes, states: int | None, seed: list[int]) -> None:
-        self.logged, self.seed = logged, seed
+    def __init__(self, logged: Episodes, states: int | None, seed: list[int], starts: Ints | None = None) -> None:
+        """Runs begin as the episodes of `starts` do, or as random ones."""
+        self.logged, self.seed, self.starts = logged, seed, starts
         self.model: Model | Tabular
         self.depletion: Floats | None = None
         episodes, self.unit = standardized(without_noise(logged))
@@ -49,16 +50,17 @@ class LabelWorld:
 
     def run(self, policy: FittedPolicy, discounts: Floats) -> ModelRun:
         logged, model, rng = self.logged, self.model, np.random.default_rng(self.seed)
-        starts = rng.integers(len(logged), size=runs_for(logged.rows, min(len(discounts), 50), _RUN_STEPS))
+        if (starts := self.starts) is None:
+            starts = rng.integers(len(logged), size=runs_for(logged.rows, min(len(discounts), 50), _RUN_STEPS))
         own = policy.for_tasks(logged.tasks[starts])
         given = _OnCodes(own, logged) if own.reads_numbers else own, self.firsts[starts]
         level = self.level * discounts.sum()
         if not isinstance(model, Tabular):
             met = [*moments(model, *given, len(discounts), rng)]
             lost = self.unit * self._overrides.worsening(met, discounts)
-            return ModelRun(float(self.unit * returns(met, discounts).mean() + level), 0.0, lost)
+            return ModelRun(self.unit * returns(met, discounts) + level, 0.0, lost)
         earned, novelty, cells = model.runs(*given, discounts, rng)
-        return ModelRun(float(self.unit * earned.mean() + level), novelty, self._depleted(cells, discounts))
+        return ModelRun(self.unit * earned + level, novelty, self._depleted(cells, discounts))
 
     @lazy
     def _overrides(self) -> Overrides:

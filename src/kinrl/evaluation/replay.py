@@ -10,7 +10,7 @@ import numpy as np
 from kinrl.arrays import Floats, Ints, means_by, one_hot
 from kinrl.caching import lazy
 from kinrl.evaluation.critic import Critic, Design, move_chances
-from kinrl.evaluation.designs import BeliefRegressors, FeatureRegressors, PolicyTerms
+from kinrl.evaluation.designs import FeatureRegressors, PolicyTerms, StateRegressors
 from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.excursions import outcomes
 from kinrl.evaluation.folds import Fold, Part
@@ -252,6 +252,10 @@ class Replay:
         return float(share * max(abs(gain), self.stake))
 
     @property
+    def is_exact(self) -> bool:
+        return all(each.part.is_exact and each.modelled for each in self.parts)
+
+    @property
     def stake(self) -> float:
         return float(np.mean([each.part.stake for each in self.parts]))
 
@@ -304,10 +308,9 @@ def score_rows(replays: Sequence[Replay]) -> None:
             np.isin(episodes.tasks, part.group.tasks) & np.logical_or.reduceat(held, episodes.firsts)
         )
         chunks = np.split(chosen, np.flatnonzero(np.diff(episodes.lengths[chosen].cumsum() // _CHUNK_ROWS)) + 1)
-        beliefs = BeliefRegressors(part.group.model) if part.group.model and part.by_beliefs else None
         shared = (
             part.owner.regressors,
-            beliefs,
+            part.states,
             [(each.target, each.terms, each.critic) for each in alike],
             estimand.recorded,
         )
@@ -334,12 +337,12 @@ def _scored(
     rows: Ints,
     values: Floats,
     regressors: FeatureRegressors,
-    beliefs: BeliefRegressors | None,
+    states: StateRegressors | None,
     policies: list[tuple[Target, PolicyTerms, Critic | None]],
     recorded: Floats,
 ) -> list[Rows]:
     episodes, features = log.episodes, regressors.features(log)
-    design = beliefs.design(log) if beliefs else regressors.design(log, features)
+    design = states.design(log) if states else regressors.design(log, features)
     predicted, logged, found = regressors.outcomes(features), (np.arange(episodes.rows), episodes.moves), []
     # The critic discounts from the episode's start, and allows for records that stop before each step.
     reached = np.maximum(recorded, 1e-300).take(episodes.steps, mode="clip")[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 from kinrl.arrays import Floats
 from kinrl.features.history import MISSING, NUMBER, History, HistoryFeature, inputs_of
 from kinrl.features.schedules import is_scheduled
-from kinrl.logs.codebook import Codebook, Column
+from kinrl.logs.codebook import Codebook, spelled_numbers
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.labels import counted, number_of
 
@@ -26,14 +26,6 @@ _LAGS, _MOST_RECALLED = 8, 16
 def is_staged(steps: int) -> bool:
     """Whether episodes are so short that the best action may depend on how many steps are left."""
     return steps <= _FEW_STEPS
-
-
-def spelled_numbers(column: Column) -> tuple[float | None, ...]:
-    """The number of each code, if the column's labels are three or more numbers."""
-    numbers = {label: number_of(label) for label in column.labels if label is not None}
-    if column.edges is not None or len(numbers) < 3 or None in numbers.values():
-        return ()
-    return (None, *(None if label is None else numbers[label] for label in column.labels))
 
 
 def action_amounts(codebook: Codebook) -> tuple[float | None, ...]:

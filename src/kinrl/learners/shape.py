@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from kinrl.features.catalogue import history_of, spelled_numbers
-from kinrl.logs.codebook import Column
+from kinrl.features.catalogue import history_of
+from kinrl.logs.codebook import Codebook, spelled_numbers
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
-from kinrl.logs.roles import Roles
 from kinrl.logs.timing import Timing
 from kinrl.models.behaviour import is_blind, seldom_strays
 from kinrl.models.dependence import (
@@ -21,6 +20,7 @@ from kinrl.models.dependence import (
     past_sways_effects,
     with_tail,
 )
+from kinrl.models.markov import is_deterministic
 from kinrl.models.safeguards import safeguards_of
 from kinrl.models.smooth import MANY_ACTIONS
 from kinrl.sharing.evidence import Transitions
@@ -134,7 +134,7 @@ class LogShape:
             columns=sum(bool(np.ptp(episodes.observations[:, place])) for place in codebook.places.values()),
             labels=len(labels),
             numbers=len(told) - len(labels),
-            amounts=any(_looks_like_amounts(codebook.columns[place], log.roles) for place in labels),
+            amounts=any(len(spelled_numbers(codebook.columns[place])) > _MANY_NUMBERS for place in labels),
             steered=steered,
             late=bool(episodes.longest > 1 and not np.ptp(episodes.rewards[episodes.firsts])),
             delay=longest_delay(episodes, codebook),
@@ -148,7 +148,11 @@ class LogShape:
             steered_labels=tuple(labels) if moves_labels else (),
             informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )
-        shape = shape._with_stepping_amounts(episodes, log, labels)
+        # Where the log settles every move, counts are exact and a plan keeps to what was logged.
+        if not shape.numbers and is_deterministic(replace(episodes, observations=episodes.observations[:, labels])):
+            shape = replace(shape, amounts=False)
+        else:
+            shape = shape._with_stepping_amounts(episodes, codebook, labels)
         if episodes.length_is_earned and not steered:
             endings = replace(episodes, rewards=episodes.endings * 1.0)
             shape = replace(shape, delay=max(shape.delay, longest_delay(endings, codebook)))
@@ -166,21 +170,16 @@ class LogShape:
         trusted = wanted and (blind or not logger_sees_more(log, simulated=True))
         return replace(shape, simulated=wanted, simulator_judges=trusted)
 
-    def _with_stepping_amounts(self, episodes: Episodes, log: Log, labels: list[int]) -> "LogShape":
+    def _with_stepping_amounts(self, episodes: Episodes, codebook: Codebook, labels: list[int]) -> "LogShape":
         """Whole numbers that move by small steps may be a grid's cells, which a hidden-state model learns best. They
         are amounts if the logger corrects them at an extreme, or if one column of several values is all that it saw."""
-        codebook, names = log.codebook, log.roles.categorical or ()
-        places = [place for place in labels if place in self.corrected and codebook.columns[place].name not in names]
+        places = [place for place in labels if place in self.corrected]
         if not places or not (stepping := [at for at in amounts_in(episodes, codebook, places) if at in places]):
             return self
         history = history_of(episodes, codebook, columns=stepping, memory=False)
         regulated = {history.features[each.feature].input for each in safeguards_of(episodes, history, stepping)}
         alone = self.labels == 1 and stepping[0] in amounts_in(episodes, codebook)
         return replace(self, amounts=self.amounts or bool(regulated) or alone, regulated=tuple(sorted(regulated)))
-
-
-def _looks_like_amounts(column: Column, roles: Roles) -> bool:
-    return column.name not in (roles.categorical or ()) and len(spelled_numbers(column)) > _MANY_NUMBERS
 
 
 def actions_affect_transitions(episodes: Episodes, columns: list[int] | range) -> bool | None:

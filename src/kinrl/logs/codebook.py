@@ -16,7 +16,7 @@ from kinrl.errors import InputError
 from kinrl.logs.bins import are_whole, bin_edges, bin_labels
 from kinrl.logs.conditions import Comparison, Limit
 from kinrl.logs.episodes import MAX_READING, NO_NEWS
-from kinrl.logs.labels import MISSING_NUMBERS, Matcher, as_number, listing, quoted, suggestion, text_of
+from kinrl.logs.labels import MISSING_NUMBERS, Matcher, as_number, listing, number_of, quoted, suggestion, text_of
 
 Source = Literal["table", "reward", "time", "elapsed"]
 ELAPSED = "elapsed"
@@ -42,6 +42,8 @@ class Column:
     last."""
     nearest: bool = False
     """The labels are amounts, so a number that training never saw counts as the nearest that it did."""
+    nominal: bool = False
+    """The labels are only names, even if they spell numbers."""
 
     @classmethod
     def binned(cls, name: str, numbers: np.ndarray, *, missing: bool, source: Source = "table") -> "Column":
@@ -123,6 +125,14 @@ class Column:
     @cached_property
     def _cache(self) -> dict[tuple[type, object], int]:
         return {}
+
+
+def spelled_numbers(column: Column) -> tuple[float | None, ...]:
+    """The number of each code, if the column's labels stand for three or more numbers."""
+    numbers = {label: number_of(label) for label in column.labels if label is not None}
+    if column.nominal or column.edges is not None or len(numbers) < 3 or None in numbers.values():
+        return ()
+    return (None, *(None if label is None else numbers[label] for label in column.labels))
 
 
 @dataclass(frozen=True)
@@ -304,7 +314,7 @@ class Codebook:
             {
                 key: list(value) if isinstance(value, tuple) else value
                 for key, value in asdict(column).items()
-                if key != "nearest" or value
+                if value is not False
             }
             for column in self.columns
         ]
@@ -405,6 +415,7 @@ def _column_from_json(stored: Any) -> Column:
                 None if edges is None else tuple(map(float, edges)),
                 source,
                 bool(stored.get("nearest")),
+                bool(stored.get("nominal")),
             )
     raise InputError("A saved observation column is damaged. Fit the policy again.")
 

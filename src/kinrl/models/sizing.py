@@ -7,7 +7,9 @@ import numpy as np
 
 from kinrl.kernels.parameters import ChainParameters
 from kinrl.kernels.pool import parallel_map
+from kinrl.logs.episodes import concatenate
 from kinrl.models.chain import ModelData
+from kinrl.models.markov import is_deterministic, is_markov
 from kinrl.models.tabular import table_log_likelihood
 from kinrl.policies.alphabet import Alphabet
 
@@ -17,7 +19,9 @@ _STRAGGLER = 0.02
 _ROWS_A_STATE, SIZING_ROWS = 2500, 15_000
 LARGE_SIZE = 32
 """If a sample asks for this many states, all the rows may ask for more."""
-_TABLE_SYMBOLS, _UNFAMILIAR = 24, 0.5
+_UNFAMILIAR = 0.5
+_FEW_SYMBOLS, _FEW_ROWS = 24, 2000
+"""A model has states to spare for so few symbols. Counts replace it only where enough rows show nothing hidden."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,13 @@ def choose_size(
 
 
 def is_tabular(known: ModelData, unseen: ModelData, sizing: Sizing) -> bool:
-    """Whether observations are many, and the latest alone predicts unseen rows better than any model did."""
+    """Whether the latest observation alone predicts unseen rows better than any model did."""
     alphabet = Alphabet.seen_in(known.episodes)
-    if len(alphabet) <= _TABLE_SYMBOLS or (alphabet.listed(unseen.episodes.observations) == 0).mean() > _UNFAMILIAR:
+    if is_deterministic(both := concatenate([known.episodes, unseen.episodes])):
+        return True
+    if (alphabet.listed(unseen.episodes.observations) == 0).mean() > _UNFAMILIAR:
+        return False
+    if len(alphabet) <= _FEW_SYMBOLS and (both.rows < _FEW_ROWS or not is_markov(both)):
         return False
     likelihood = table_log_likelihood(
         known.episodes, known.factors[:, -2:], unseen.episodes, unseen.factors[:, -2:], alphabet

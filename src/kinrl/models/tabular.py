@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from kinrl.arrays import Floats, Ints, draw, means_by, sums_by
+from kinrl.arrays import Bools, Floats, Ints, draw, means_by, sums_by
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.protocol import Policy
@@ -44,6 +44,8 @@ class Tabular:
     arrivals: csr_array
     """`[cells, symbols]`. A record that merely stops is taken to go on as the cell's other rows did."""
     ends: bool
+    lost: Bools
+    """`[symbols, moves]`: every row of the cell was cut short, so the log does not show where it leads."""
 
     @classmethod
     def of(cls, episodes: Episodes, alphabet: Alphabet) -> "Tabular":
@@ -55,11 +57,12 @@ class Tabular:
         known = counts - sums_by(cells[cut], weights[cut], len(counts))
         stretched = weights[followed] * counts[cells[followed]] / known[cells[followed]]
         arrivals = csr_array((stretched, (cells[followed], symbols[followed + 1])), (len(counts), shape[0]))
-        # Where every row of a cell was cut short, it stays put rather than seeming to end.
-        lost = np.flatnonzero((known < 1e-9) & (counts > 0))
+        # A lost cell stays put rather than seeming to end.
+        lost = np.flatnonzero(unknown := (known < 1e-9) & (counts > 0))
         arrivals += csr_array((counts[lost], (lost, lost // shape[1])), arrivals.shape)
         rewards = sums_by(cells, weights * episodes.rewards, len(counts))
-        return cls(alphabet, counts.reshape(shape), rewards.reshape(shape), arrivals, bool(episodes.ended.any()))
+        ends = bool(episodes.ended.any())
+        return cls(alphabet, counts.reshape(shape), rewards.reshape(shape), arrivals, ends, unknown.reshape(shape))
 
     @cached_property
     def forced(self) -> Floats:
@@ -69,9 +72,11 @@ class Tabular:
     def backed_up(self, values: Floats, discount: float, caution: float) -> Floats:
         """`[symbols, moves]`: Q from the next step's values.
 
-        Each cell leans on its observation's mean, as if that had been seen `caution` more times.
+        Each cell leans on its observation's mean, as if that had been seen `caution` more times. A lost one is taken
+        to lead to the worst.
         """
-        totals = self.rewards + discount * (self.arrivals @ values).reshape(self.counts.shape)
+        ahead = np.where(self.lost, self.counts * values.min(), (self.arrivals @ values).reshape(self.counts.shape))
+        totals = self.rewards + discount * ahead
         free, free_totals = self.counts[:, :-1], totals[:, :-1]
         overall = free_totals.sum() / max(free.sum(), 1e-9)
         means = ((free_totals.sum(axis=1) + 0.01 * overall) / (free.sum(axis=1) + 0.01))[:, None]
@@ -120,6 +125,7 @@ class Tabular:
             visited.append(np.where(alive, symbols * moves + taken, -1))
             logged &= tried
             decisions += discount * (alive & ~logged).sum(), discount * alive.sum()
+            logged &= ~self.lost[symbols, taken]
             cells = symbols * moves + np.where(tried, taken, draw(counts[symbols] + 1e-12, rng))
             places = totals.searchsorted(totals[bounds[cells]] + rng.random(runs) * counts.flat[cells], "right") - 1
             alive &= barred | (places < bounds[cells + 1])

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from kinrl.arrays import normalized
-from kinrl.features.catalogue import spelled_numbers
+from kinrl.logs.bins import are_whole
+from kinrl.logs.codebook import Column, spelled_numbers
 from kinrl.logs.log import Log
 from kinrl.logs.merging.sketches import sketch
 from kinrl.model_selection.rule import Selection
@@ -21,12 +22,15 @@ def packed(
     given: Log, settings: Settings, policies: TaskPolicies, evaluation: Evaluation | None, selection: Selection | None
 ) -> Result:
     episodes, codebook = given.episodes, given.codebook
-    if policies.pool.policy.reads_numbers:
-        limited = {each.name for limit in codebook.limits for each in limit}
-        columns = (
-            replace(each, nearest=bool(spelled_numbers(each)) and each.name not in limited) for each in codebook.columns
-        )
-        codebook = replace(codebook, columns=tuple(columns))
+    limited = {each.name for limit in codebook.limits for each in limit}
+
+    def nearest(column: Column) -> bool:
+        """A controller takes a new whole number for no news, but a decimal may only be rounded another way."""
+        numbers = np.array(spelled_numbers(column), float)
+        return bool(len(numbers)) and (policies.pool.policy.reads_numbers or not are_whole(numbers))
+
+    columns = (replace(each, nearest=nearest(each) and each.name not in limited) for each in codebook.columns)
+    codebook = replace(codebook, columns=tuple(columns))
     estimated = episodes.propensities is None
     facts = Facts(
         episodes.rows,

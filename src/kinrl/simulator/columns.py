@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints, means_by
-from kinrl.features.catalogue import MOST_LABELS, spelled_numbers
-from kinrl.logs.codebook import Codebook
+from kinrl.features.catalogue import MOST_LABELS
+from kinrl.logs.codebook import Codebook, spelled_numbers
 from kinrl.logs.episodes import Episodes
 
 _MOST_VALUES, _FEW_LABELS, _MANY_LABELS = 1000, 10, 20

@@ -24,6 +24,7 @@ _ADDED: dict[int, dict[str, Fields]] = {
     },
     3: {
         "Codebook": {"levers": [], "combinations": [], "limits": []},
+        "Column": {"nominal": False},
         "Facts": {"shares": None},
         "Findings": {"guards": []},
         "HistoryFeature": {"lag": 0, "less": None},

@@ -36,7 +36,7 @@ _INPUTS = (
     ),
     Record("Lever", Lever, "name labels edges"),
     Record("Comparison", Comparison, "name operator value lever"),
-    Record("Column", Column, "name labels edges source nearest"),
+    Record("Column", Column, "name labels edges source nearest nominal"),
     Record("Facts", Facts, "rows episodes notes dropped estimated_propensities fingerprint warnings sketch shares"),
     Record("Roles", Roles, " ".join(ROLES), optional=True),
     Record(

@@ -38,7 +38,7 @@ def _scores(replay: PartReplay) -> Scores:
         if replay.simulated:
             known = known.moved_to(float(replay.simulated.returns.mean()))
         elif replay.modelled:
-            known = known.moved_to(replay.modelled.value)
+            known = known.moved_to(float(replay.modelled.returns.mean()))
     else:
         earned = estimand.returns[estimand.owners[part.sampled]] * part.sizes
         known, rewards = Scores(earned, part.sizes, np.ones(len(earned))), part.held_episodes.rewards

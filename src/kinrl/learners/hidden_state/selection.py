@@ -19,6 +19,7 @@ from kinrl.logs.episodes import Episodes
 from kinrl.models import behaviour
 from kinrl.models.additive import AdditiveRewardModel
 from kinrl.models.chain import EmissionLayout, ModelData
+from kinrl.models.markov import is_deterministic
 from kinrl.models.overrides import Overrides
 from kinrl.models.rollout import runs_for
 from kinrl.models.sizing import LARGE_SIZE, SIZING_ROWS, choose_size, fit_several, is_tabular, rows_for
@@ -229,6 +230,9 @@ class PolicySelection:
         worths = np.array([(one.worth + other.worth) / 2 for one, other in zip(first, second, strict=True)])
         replays = np.concatenate([[each.chances for each in trials] for trials in (second, first)], axis=1)
         scores = worths + self._bonus(replays) * np.ptp(worths)
+        if self.plan.method == "table" and is_deterministic(self.episodes):
+            # No rule can beat the plan by logged moves, and a half could only guess at the others.
+            scores[[each.method in ("constant", "logger") for each in recipes]] = -np.inf
         best = top = self._cautious(recipes, scores, replays)
         for method in self._preferred():
             rival = max(

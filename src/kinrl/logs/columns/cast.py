@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from dataclasses import field as default
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -43,6 +44,8 @@ class Cast:
     fields: dict[str, tuple[Field, ...]]
     """By role. A role with no column is absent."""
     stages: Stages | None = None
+    noticed: dict[int, str] = default(default_factory=dict)
+    """Kinds that the rows have shown, by place. An "exact" column is labels that still stand for numbers."""
 
     def one(self, role: str) -> Field | None:
         return self.fields[role][0] if role in self.fields else None
@@ -65,9 +68,18 @@ class Cast:
         roles = replace(self.roles, observation=(*(self.roles.observation or ()), field.name))
         return replace(self, roles=roles, fields=self.fields | {"observation": (*self.all("observation"), field)})
 
+    def labelling(self, names: list[Field], exact: list[Field]) -> "Cast":
+        kinds = {field.place: kind for kind, own in (("exact", exact), ("categorical", names)) for field in own}
+        return replace(self, noticed=self.noticed | kinds)
+
+    def is_open(self, field: Field) -> bool:
+        """Whether the rows may yet show its kind."""
+        return field.place not in self._kinds | self.noticed
+
     def forced_kind(self, field: Field) -> str | None:
-        """Whether the user called this column "categorical" or "numeric"."""
-        return self._kinds.get(field.place, "numeric" if field.place in self.table.numeric else None)
+        """Whether the user called this column "categorical" or "numeric", or what was noticed of it."""
+        stored = "numeric" if field.place in self.table.numeric else None
+        return self._kinds.get(field.place, self.noticed.get(field.place, stored))
 
     @cached_property
     def _kinds(self) -> dict[int | None, str]:

@@ -40,7 +40,8 @@ def read_observation(cast: Cast, field: Field, known: Column | None, layout: Lay
     values = _values(field, kind, layout, few=MAX_WHOLE_NUMBERS)
     if isinstance(values, tuple):
         codes, labels = values
-        return Observed(Column(name, labels), paged(codes.astype(np.int16) + 1), None, known is None)
+        column = Column(name, labels, nominal=kind == "categorical" if known is None else known.nominal)
+        return Observed(column, paged(codes.astype(np.int16) + 1), None, known is None)
     missing = bool(np.isnan(values).any())
     if known is None:
         column = Column.binned(name, values, missing=missing)

@@ -12,6 +12,7 @@ from kinrl.logs.checks.cautions import log_warnings
 from kinrl.logs.checks.clustering import unnamed_cluster, with_clusters
 from kinrl.logs.checks.screening import leak_notes, refuse_outcomes
 from kinrl.logs.checks.shapes import refuse_misreadings, table_warnings, unused_columns
+from kinrl.logs.checks.states import state_columns
 from kinrl.logs.codebook import Codebook, Column
 from kinrl.logs.columns.allowed import allowed_actions
 from kinrl.logs.columns.cast import Cast
@@ -97,6 +98,8 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
         default_action=codebook.default_action,
         numbers={place: each.numbers for place, each in enumerate(observed) if each.numbers is not None},
     )
+    if known is None and not pending and (again := _with_states(cast, episodes, codebook)):
+        return again
     time_name, times, times_are_days = arrangement.times(layout)
     default = None if decisions.default is None else codebook.actions[decisions.default]
     log = Log(
@@ -122,6 +125,25 @@ def assemble(cast: Cast, known: Codebook | None = None, *, pending: bool = False
         log = _checked(cast, layout, replace(log, notes=notes), observed, first=known is None)
         notes = log.notes + propensity_notes
     return Reading(replace(within_limits(log), notes=notes), cast, arrangement)
+
+
+def _with_states(cast: Cast, episodes: Episodes, codebook: Codebook) -> Reading | None:
+    """The table read again, if some numbers turn out to stand for separate states and the user has not said."""
+    found, fields = state_columns(episodes, codebook), cast.all("observation")
+    free = [place for place, field in enumerate(fields) if cast.is_open(field)]
+    names = [fields[place] for place in free if place in found.names]
+    exact = [fields[place] for place in free if place in found.coordinates and place in episodes.numbers]
+    if not (names or exact):
+        return None
+    reading = assemble(cast.labelling(names, exact))
+    reasons = dict.fromkeys(exact, "Each move leads to one value of {}") | dict.fromkeys(
+        names, "Neighbouring values of {} have little in common"
+    )
+    notes = (
+        f"{reason.format(quoted(field.name))}, so it is read as labels. --numeric turns that off."
+        for field, reason in reasons.items()
+    )
+    return replace(reading, log=replace(reading.log, notes=(*reading.log.notes, *notes)))
 
 
 def _checked(cast: Cast, layout: Layout, log: Log, observed: list[Observed], *, first: bool) -> Log:

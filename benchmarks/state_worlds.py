@@ -1,0 +1,139 @@
+"""Worlds of separate states, which their logs show as numbers. Nothing tells the reader that these are no amounts."""
+
+import numpy as np
+from numeric_worlds import World
+from outside_games import Cliff, Lake, Taxi
+from outside_worlds import Sepsis
+
+_COMPASS = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
+
+
+def shown_as(world, recode):
+    """The same world and logger, with its observations written another way."""
+
+    class Recoded(world):
+        def observe(self, rng):
+            self.plain = np.asarray(super().observe(rng), float)
+            return recode(self.plain)
+
+        def rule(self, seen):
+            return super().rule(self.plain)
+
+    return Recoded
+
+
+class LargeLake(Lake):
+    """Gymnasium's, of eight rows and columns."""
+
+    steps, explore, trials, side = 200, 0.3, 1000, 8
+
+    def rule(self, seen):
+        """Right to the last column, and then down."""
+        return 2 - (seen[:, 1] == 7)
+
+
+class SepsisStates(Sepsis):
+    def observe(self, rng):
+        return self.state[:, None]
+
+
+class Garnet(World):
+    """A random process with three sequels to each move (Archibald, McKinnon and Thomas, 1995). The logger is greedy."""
+
+    actions, steps, states = 4, 50, 20
+
+    def draw(self, rng):
+        shape = self.states, self.actions
+        self.sequels, self.chances = rng.integers(self.states, size=(*shape, 3)), rng.dirichlet(np.ones(3), shape)
+        self.rewards = 0.3 * rng.normal(size=shape) + 2.0 * (rng.random(self.states) < 0.15)[:, None]
+
+    def start(self, count, rng):
+        self.state = rng.integers(self.states, size=count)
+
+    def observe(self, rng):
+        return self.state[:, None]
+
+    def step(self, actions, rng):
+        cells = self.state, actions
+        rewards = self.rewards[cells] + rng.normal(size=len(actions))
+        drawn = (rng.random((len(actions), 1)) > self.chances[cells].cumsum(axis=1)[:, :2]).sum(axis=1)
+        self.state = self.sequels[(*cells, drawn)]
+        return rewards, False
+
+    def rule(self, seen):
+        return self.rewards[self.state].argmax(axis=1)
+
+
+class LargeGarnet(Garnet):
+    states = 100
+
+
+class WornGarnet(Garnet):
+    """The first action pays more, and builds up a cost that is not shown."""
+
+    states = 12
+
+    def start(self, count, rng):
+        super().start(count, rng)
+        self.wear = np.zeros(count)
+
+    def step(self, actions, rng):
+        rewards = super().step(actions, rng)[0] + 0.8 * (actions == 0) - 2.5 * self.wear**2
+        self.wear = 0.85 * self.wear + 0.15 * (actions == 0)
+        return rewards, False
+
+
+class TypedGarnet(Garnet):
+    """In half the episodes the first two actions are swapped."""
+
+    states = 15
+
+    def start(self, count, rng):
+        super().start(count, rng)
+        self.swapped = rng.integers(2, size=count)
+
+    def step(self, actions, rng):
+        return super().step(np.where(actions < 2, actions ^ self.swapped, actions), rng)
+
+
+class Maze(World):
+    """The Dyna maze of Sutton (1990), four times as fine."""
+
+    actions, steps, discount, trials = 4, 250, 0.99, 300
+
+    def draw(self, rng):
+        walls = np.zeros((6, 9), bool)
+        walls[1:4, 2] = walls[4, 5] = walls[:3, 7] = True
+        self.walls = np.kron(walls, np.ones((4, 4), bool))
+
+    def start(self, count, rng):
+        self.place = np.column_stack([rng.integers(24, size=count), rng.integers(8, size=count)])
+
+    def observe(self, rng):
+        return self.place
+
+    def step(self, actions, rng):
+        aim = (self.place + _COMPASS[actions]).clip(0, [23, 35])
+        self.place = np.where(self.walls[*aim.T][:, None], self.place, aim)
+        return -np.ones(len(actions)), (self.place[:, 0] < 4) & (self.place[:, 1] > 31)
+
+    def rule(self, seen):
+        """Under the first wall, over the second, under the third and up."""
+        row, column = seen.T
+        turns = [column >= 33, (column < 14) & (row < 17), (column >= 14) & (column < 20) & (row > 14)]
+        return np.select([*turns, (column > 20) & (column < 28) & (row < 13)], [0, 1, 0, 1], 3)
+
+
+WORLDS = {
+    "taxi": shown_as(Taxi, lambda seen: seen @ [[100], [20], [4], [1]]),
+    "taxi, scaled": shown_as(Taxi, lambda seen: seen / 4),
+    "cliff": shown_as(Cliff, lambda seen: seen @ [[12], [1]]),
+    "lake": shown_as(Lake, lambda seen: seen @ [[4], [1]]),
+    "large lake": shown_as(LargeLake, lambda seen: seen @ [[8], [1]]),
+    "sepsis": SepsisStates,
+    "garnet": Garnet,
+    "large garnet": LargeGarnet,
+    "worn garnet": WornGarnet,
+    "typed garnet": TypedGarnet,
+    "maze": Maze,
+}

@@ -1,0 +1,39 @@
+"""Worlds of separate states that are logged as numbers, where smoothing leads a policy into a wall."""
+
+import pytest
+from outside_games import Lake
+from players import player_of
+from state_worlds import WORLDS
+
+import kinrl
+
+
+def fit_on(world, rows, seed=0):
+    return kinrl.fit(kinrl.read_log(world.log(rows, seed), observation="x*"), world.discount, seed=seed)
+
+
+@pytest.mark.parametrize(("name", "gain"), [("taxi", 40), ("maze", 15), ("garnet", 4)])
+def test_the_policy_gains_and_its_interval_holds(name, gain):
+    world = WORLDS[name](1)
+    fitted = fit_on(world, 10_000)
+    value = world.value(player_of(world, fitted), 300)
+    assert value > world.logger_value(trials=300) + gain
+    assert fitted.value.verdict == "better"
+    assert fitted.value.policy.low < value < fitted.value.policy.high
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_small_world_in_full_view_gets_its_best_policy(seed):
+    world = Lake()
+    assert world.value(player_of(world, fit_on(world, 15_000, seed)), 400) > 0.35
+
+
+def test_a_saved_fit_keeps_its_names_and_takes_a_decimal_however_it_is_rounded(tmp_path):
+    fit_on(WORLDS["garnet"](), 2500).save(tmp_path / "names")
+    assert kinrl.load(tmp_path / "names").codebook.columns[0].nominal
+
+    frame = WORLDS["maze"]().log(5000, 0)
+    thirds = frame.with_columns((frame[name] / 3).round(4) for name in ("x0", "x1"))
+    fitted = kinrl.fit(kinrl.read_log(thirds, observation="x*"), 0.99, method="model", folds=0)
+    column = fitted.codebook.columns[1]
+    assert column.encode(4 / 3) == column.encode(1.3333) != column.encode(5 / 3)
