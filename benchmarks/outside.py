@@ -48,8 +48,9 @@ TUNING = {
     "rooms": games.Rooms,
     "treasure": games.Treasure,
     "minecart": games.Minecart,
+    "lake": games.Lake,
 }
-UNSEEN = {"pole by speeds": games.PoleBySpeeds, "lake": games.Lake, "reservoir": games.Reservoir}
+UNSEEN = {"pole by speeds": games.PoleBySpeeds, "fruit tree": games.FruitTree, "reservoir": games.Reservoir}
 WORLDS, ROWS = TUNING | UNSEEN, 20_000
 FITTED_Q = [f"fitted Q, window {window}" for window in peers.WINDOWS]
 OWN = {"auto": {}, "release": {}, "12 leaves": {"leaves": 12}, "20 useless columns": {}}

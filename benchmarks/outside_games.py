@@ -129,6 +129,30 @@ class Rooms(Packaged):
         return 1 + (12 - seen[:, 1] > seen[:, 0])
 
 
+class FruitTree(Packaged):
+    """MO-Gymnasium's (Yang, Sun and Narasimhan, 2019). Each of ten tasks has its own taste for the six nutrients."""
+
+    tasks, steps, discount, explore, trials = 10, 6, 0.99, 0.5, 2000
+
+    def draw(self, rng):
+        self.tastes = rng.dirichlet(np.ones(6), self.tasks)
+
+    def begun(self, task, seed):
+        from mo_gymnasium.envs.fruit_tree.fruit_tree import FruitTreeEnv
+
+        self.env = getattr(self, "env", None) or FruitTreeEnv()
+        env = copy(self.env)
+        return (env, self.tastes[task]), env.reset(seed=seed)[0]
+
+    def stepped(self, own, action):
+        seen, rewards, ended, *_ = own[0].step(int(action))
+        return seen, rewards @ own[1], ended
+
+    def rule(self, seen):
+        """Left and right in turn."""
+        return seen[:, 0].astype(int) % 2
+
+
 class Treasure(Packaged):
     """MO-Gymnasium's deep sea treasure (Vamplew and others, 2011). Deeper ones are worth more, and each step costs."""
 

@@ -1,4 +1,4 @@
-"""Worlds of separate states, which their logs show as numbers. Nothing tells the reader that these are no amounts."""
+"""Worlds of separate states or of walls, which their logs show as plain numbers that a model could smooth over."""
 
 import numpy as np
 from numeric_worlds import World
@@ -99,7 +99,7 @@ class TypedGarnet(Garnet):
 class Maze(World):
     """The Dyna maze of Sutton (1990), four times as fine."""
 
-    actions, steps, discount, trials = 4, 250, 0.99, 300
+    actions, steps, discount, trials, sway = 4, 250, 0.99, 300, 0
 
     def draw(self, rng):
         walls = np.zeros((6, 9), bool)
@@ -113,8 +113,8 @@ class Maze(World):
         return self.place
 
     def step(self, actions, rng):
-        aim = (self.place + _COMPASS[actions]).clip(0, [23, 35])
-        self.place = np.where(self.walls[*aim.T][:, None], self.place, aim)
+        aim = (self.place + _COMPASS[actions] + self.sway * rng.normal(size=self.place.shape)).clip(0, [23, 35])
+        self.place = np.where(self.walls[*aim.astype(int).T][:, None], self.place, aim)
         return -np.ones(len(actions)), (self.place[:, 0] < 4) & (self.place[:, 1] > 31)
 
     def rule(self, seen):
@@ -122,6 +122,22 @@ class Maze(World):
         row, column = seen.T
         turns = [column >= 33, (column < 14) & (row < 17), (column >= 14) & (column < 20) & (row > 14)]
         return np.select([*turns, (column > 20) & (column < 28) & (row < 13)], [0, 1, 0, 1], 3)
+
+
+class SlipperyMaze(Maze):
+    def step(self, actions, rng):
+        slips = rng.random(len(actions)) < 0.1
+        return super().step(np.where(slips, rng.integers(self.actions, size=len(actions)), actions), rng)
+
+
+class PointMaze(Maze):
+    """Places lie anywhere between the walls."""
+
+    sway = 0.1
+
+    def start(self, count, rng):
+        super().start(count, rng)
+        self.place = self.place + 0.9 * rng.random((count, 2))
 
 
 WORLDS = {
@@ -136,4 +152,6 @@ WORLDS = {
     "worn garnet": WornGarnet,
     "typed garnet": TypedGarnet,
     "maze": Maze,
+    "slippery maze": SlipperyMaze,
+    "point maze": PointMaze,
 }

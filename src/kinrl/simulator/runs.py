@@ -15,6 +15,8 @@ _DOUBT, _STRAYING, _DISTANCE = 0.4, 3.0, 2.0
 policy would never leave the logger's ways where rewards are noisy."""
 _FARTHEST, _FADING = 5.0, 0.4
 """The novelty past which the cost grows no more, and the rate at which a prize fades with it."""
+_BLOCKED = 2.0
+"""The novelty of a step that no logged one is like."""
 _STEADY = 0.3
 """The share of a constant reward that stands in for that spread."""
 
@@ -72,6 +74,10 @@ class Runs:
         ended, *outcomes = (each.argmax(axis=1) for each in np.split(noisy, np.cumsum(columns.sizes)[:-1], axis=1))
         logged, over = rng.integers(len(pool.tasks), size=count), (ended == 1) & may_end
         readings = columns.readings(self._last, departures, outcomes, pool.readings[logged])
+        blocked = np.zeros(count, bool)
+        if passages := simulator.passages:
+            blocked = passages.blocks(self._last, columns.seen(self._last, readings)) & ~over
+            readings[np.ix_(blocked, passages.places)] = self.readings[np.ix_(blocked, passages.places)]
 
         by_member = network.mean_rewards(ahead, network.ending_chances(ahead, shares) * may_end[asked])
         reward = columns.numbers[0]
@@ -83,7 +89,7 @@ class Runs:
             # A logged cell earns no bonus, which would pay a policy to go round among them.
             strayed += support.surprise(cells).clip(min=0)
             expected, drawn = (each.clip(*support.bounds[:, cells]) for each in (expected, drawn))
-        novelty, cautious = simulator.novelty(self.memory), expected
+        novelty, cautious = np.maximum(simulator.novelty(self.memory), _BLOCKED * blocked), expected
         if self.cautious:
             doubt, distance = _doubt(shares, ahead.centres, by_member), np.expm1(novelty.clip(max=_FARTHEST) / 2)
             penalty = _unit(simulator) * (_DOUBT * doubt + _STRAYING * strayed + _DISTANCE * distance)
