@@ -55,9 +55,8 @@ class SimulatedRuns:
     tasks: Ints
     returns: Floats
     """Of the expected rewards."""
-    spread: float
-    """Of the returns with their noise, as `luck` is of those from like starts."""
     luck: float
+    """The spread of the returns with their noise, from like starts."""
     thin_error: float
     """In units of `luck`."""
     novelty: float
@@ -153,7 +152,6 @@ class PartReplay:
         return SimulatedRuns(
             episodes.tasks,
             found.returns(discounts),
-            float(drawn.std()),
             luck_of(drawn),
             thin_error(part.owner.simulator, logged, episodes, discounts),
             float(novelty),

@@ -43,7 +43,7 @@ def _scores(replay: PartReplay, logged: PartReplay) -> Scores:
     miss, gain = usual.returns.mean() - earned, own.returns.mean() - usual.returns.mean()
     # A small gain may be the difference of a large cost now and a large return later.
     modelled = max(abs(gain), abs(gain - reward_effects(replay, 0).sum() / sizes.sum()))
-    error = np.linalg.norm([own.spread / len(episodes) ** 0.5, _DOUBTED * miss, _BLURRED * modelled])
+    error = np.linalg.norm([own.luck / len(episodes) ** 0.5, _DOUBTED * miss, _BLURRED * modelled])
 
     count = len(estimand.log.task_names)
     by_task = np.pad(means_by(own.tasks, own.returns - own.returns.mean()), (0, count))[tasks]
