@@ -113,13 +113,16 @@ class Maze(World):
         return self.place
 
     def step(self, actions, rng):
-        aim = (self.place + _COMPASS[actions] + self.sway * rng.normal(size=self.place.shape)).clip(0, [23, 35])
+        aim = (self.place + self.stride(actions, rng)).clip(0, [23, 35])
         self.place = np.where(self.walls[*aim.astype(int).T][:, None], self.place, aim)
         return -np.ones(len(actions)), (self.place[:, 0] < 4) & (self.place[:, 1] > 31)
 
+    def stride(self, actions, rng):
+        return _COMPASS[actions] + self.sway * rng.normal(size=self.place.shape)
+
     def rule(self, seen):
         """Under the first wall, over the second, under the third and up."""
-        row, column = seen.T
+        row, column = self.place.T
         turns = [column >= 33, (column < 14) & (row < 17), (column >= 14) & (column < 20) & (row > 14)]
         return np.select([*turns, (column > 20) & (column < 28) & (row < 13)], [0, 1, 0, 1], 3)
 
@@ -140,6 +143,21 @@ class PointMaze(Maze):
         self.place = self.place + 0.9 * rng.random((count, 2))
 
 
+class HeavyMaze(PointMaze):
+    """A move only pushes, and the speed is shown too."""
+
+    def start(self, count, rng):
+        super().start(count, rng)
+        self.speed = np.zeros((count, 2))
+
+    def observe(self, rng):
+        return np.column_stack([self.place, self.speed])
+
+    def stride(self, actions, rng):
+        self.speed = 0.7 * self.speed + 0.3 * super().stride(actions, rng)
+        return self.speed
+
+
 WORLDS = {
     "taxi": shown_as(Taxi, lambda seen: seen @ [[100], [20], [4], [1]]),
     "taxi, scaled": shown_as(Taxi, lambda seen: seen / 4),
@@ -154,4 +172,5 @@ WORLDS = {
     "maze": Maze,
     "slippery maze": SlipperyMaze,
     "point maze": PointMaze,
+    "heavy maze": HeavyMaze,
 }

@@ -21,7 +21,7 @@ from kinrl.models.sizing import choose_size, is_tabular
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.preprocessing.estimands import for_learners
 from kinrl.settings import Settings
-from kinrl.simulator.passages import Passages
+from kinrl.simulator.ground import Ground
 from kinrl.simulator.world import Simulator
 
 _MODEL_ROWS = _SIMULATED_ROWS = 40_000
@@ -76,8 +76,8 @@ def validations_for(
         seed = int(rng.integers(2**32))
         simulator = learnt or _simulator(estimand, fold, shape, rng) if shape.simulator_judges else None
         if simulator:
-            # Walls are no noise to overfit, and a fold alone lacks ways that the log has shown.
-            simulator = replace(simulator, passages=Passages.of(log.episodes, simulator.columns))
+            # Walls are no noise to overfit, and a fold alone lacks ground that the log has covered.
+            simulator = replace(simulator, ground=Ground.of(log.episodes, simulator.columns))
         return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck, steers_numbers)
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)

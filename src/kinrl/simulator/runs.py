@@ -16,7 +16,7 @@ policy would never leave the logger's ways where rewards are noisy."""
 _FARTHEST, _FADING = 5.0, 0.4
 """The novelty past which the cost grows no more, and the rate at which a prize fades with it."""
 _BLOCKED = 2.0
-"""The novelty of a step that no logged one is like."""
+"""The novelty of a step off the logged ground."""
 _STEADY = 0.3
 """The share of a constant reward that stands in for that spread."""
 
@@ -75,9 +75,9 @@ class Runs:
         logged, over = rng.integers(len(pool.tasks), size=count), (ended == 1) & may_end
         readings = columns.readings(self._last, departures, outcomes, pool.readings[logged])
         blocked = np.zeros(count, bool)
-        if passages := simulator.passages:
-            blocked = passages.blocks(self._last, columns.seen(self._last, readings)) & ~over
-            readings[np.ix_(blocked, passages.places)] = self.readings[np.ix_(blocked, passages.places)]
+        if ground := simulator.ground:
+            blocked = ground.lacks(columns.seen(self._last, readings)) & ~over
+            readings[np.ix_(blocked, ground.columns)] = self.readings[np.ix_(blocked, ground.columns)]
 
         by_member = network.mean_rewards(ahead, network.ending_chances(ahead, shares) * may_end[asked])
         reward = columns.numbers[0]

@@ -11,7 +11,7 @@ from kinrl.policies.forests import Forest
 from kinrl.policies.recurrent import Recurrence
 from kinrl.simulator import network
 from kinrl.simulator.columns import Columns
-from kinrl.simulator.passages import Passages
+from kinrl.simulator.ground import Ground
 from kinrl.simulator.support import Support
 from kinrl.simulator.trend import Trend
 
@@ -55,7 +55,7 @@ class Simulator:
     steered_labels: tuple[int, ...] = ()
     support: Support | None = field(default=None, compare=False)
     """Of those labels. It is too near the rows to be saved with a policy, so it is counted again from the log."""
-    passages: Passages | None = field(default=None, compare=False)
+    ground: Ground | None = field(default=None, compare=False)
     """Likewise."""
 
     @property
@@ -68,7 +68,7 @@ class Simulator:
 
     def supported_by(self, episodes: Episodes) -> "Simulator":
         support = Support.of(episodes, [*self.steered_labels]) if self.steered_labels else None
-        return replace(self, support=support, passages=Passages.of(episodes, self.columns))
+        return replace(self, support=support, ground=Ground.of(episodes, self.columns))
 
     def forecast(self, memory: Floats, moves: Ints, repeats: Ints) -> network.Forecast:
         """Of what the trend leaves, after moves made so many times before. Each member may be given its own rows."""
@@ -123,7 +123,7 @@ class Simulator:
         """With this added to every reward, and without its support."""
         reward, *others = self.columns.numbers
         reward = replace(reward, level=reward.level + level, values=reward.values + level)
-        return replace(self, columns=replace(self.columns, numbers=(reward, *others)), support=None, passages=None)
+        return replace(self, columns=replace(self.columns, numbers=(reward, *others)), support=None, ground=None)
 
 
 def described(factors: Floats, repeats: Ints | None) -> Floats:
