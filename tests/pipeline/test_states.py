@@ -37,3 +37,11 @@ def test_a_saved_fit_keeps_its_names_and_takes_a_decimal_however_it_is_rounded(t
     fitted = kinrl.fit(kinrl.read_log(thirds, observation="x*"), 0.99, method="model", folds=0)
     column = fitted.codebook.columns[1]
     assert column.encode(4 / 3) == column.encode(1.3333) != column.encode(5 / 3)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_limits_of_a_chance_of_success_lie_between_0_and_1(seed):
+    log = kinrl.read_log(Lake().log(1500, seed), observation="x*")
+    value = kinrl.evaluate(log, "always=1", discount=1)
+    assert 0 <= value.policy.low <= value.policy.high <= 1
+    assert value.gain.low >= -value.logger.high

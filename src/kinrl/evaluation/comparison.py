@@ -10,7 +10,7 @@ from kinrl.arrays import Bools, Ints
 from kinrl.caching import lazy
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
 from kinrl.evaluation.attenuation import driven_away, uncredited, unpaid
-from kinrl.evaluation.bounds import possible, rounded, within_rewards
+from kinrl.evaluation.bounds import capped, possible, rounded, within_rewards
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
 from kinrl.evaluation.estimators.protocol import Basis
 from kinrl.evaluation.inference import (
@@ -85,7 +85,7 @@ class Comparison:
         estimand, overlap = self.estimand, self.own.overlap
         policy, logger, gain = possible(estimand, *self._sampled())
         reach = self._reach(gain.estimate)
-        policy, gain = policy.extended(*reach), gain.extended(*reach)
+        policy, logger, gain = capped(estimand, policy.extended(*reach), logger, gain.extended(*reach))
         similar = self._for_similar_tasks().moved_to(gain.estimate).extended(*reach)
         if self._unfounded or (self.degenerate and not self.modelled):
             policy, gain = Interval(policy.estimate), Interval(gain.estimate)
