@@ -71,7 +71,7 @@ class Estimand:
     def unexplained_stops(self) -> Ints:
         """The last rows of records that stop early, where neither a column nor the end of the log tells why."""
         episodes, roles = self.log.episodes, self.log.roles
-        early = ~episodes.ended & (episodes.lengths < episodes.longest) & (not (roles.done or roles.truncated))
+        early = episodes.stops_early & (not (roles.done or roles.truncated))
         if early.any() and (times := episodes.record.get(TIME)) is not None:
             gap = (times[episodes.lasts] - times[episodes.firsts]).sum() / (episodes.rows - len(episodes))
             early &= times[episodes.lasts] + gap < times.max()

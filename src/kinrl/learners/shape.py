@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kinrl.features.catalogue import history_of
-from kinrl.logs.codebook import Codebook, spelled_numbers
+from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.timing import Timing
@@ -25,11 +25,9 @@ from kinrl.models.safeguards import safeguards_of
 from kinrl.models.smooth import MANY_ACTIONS
 from kinrl.sharing.evidence import Transitions
 from kinrl.sharing.views import steers
-from kinrl.simulator.columns import amounts_in
+from kinrl.simulator.columns import amounts_in, spells_many_numbers
 
 _SAMPLE_ROWS = 100_000
-_MANY_NUMBERS = 20
-"""Labels that spell more different whole numbers than this are more likely amounts than names."""
 FEW_ACTIONS, _ROWS_AN_ACTION = 8, 200
 STAGES = 3
 """With at most this many steps, each has a regression of its own, as in Q-learning for treatment regimes."""
@@ -134,7 +132,7 @@ class LogShape:
             columns=sum(bool(np.ptp(episodes.observations[:, place])) for place in codebook.places.values()),
             labels=len(labels),
             numbers=len(told) - len(labels),
-            amounts=any(len(spelled_numbers(codebook.columns[place])) > _MANY_NUMBERS for place in labels),
+            amounts=any(spells_many_numbers(codebook.columns[place]) for place in labels),
             steered=steered,
             late=bool(episodes.longest > 1 and not np.ptp(episodes.rewards[episodes.firsts])),
             delay=longest_delay(episodes, codebook),

@@ -188,6 +188,11 @@ class Episodes:
         return weights * weights.sum() / (weights @ weights)
 
     @property
+    def stops_early(self) -> Bools:
+        """`[episodes]`: the record is shorter than the longest, with no ending."""
+        return ~self.ended & (self.lengths < self.longest)
+
+    @property
     def length_is_earned(self) -> bool:
         """Whether the world ends episodes at varying times, so that adding a constant to rewards matters."""
         return bool(self.ended.any() and self.lengths[self.ended].min() < self.longest)

@@ -86,8 +86,7 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
 
 def actions_bring_stops(episodes: Episodes, codebook: Codebook) -> bool:
     """Whether the logger's random choices move the chance that a record stops within the next few steps, unended."""
-    early = ~episodes.ended & (episodes.lengths < episodes.longest)
-    if early.sum() < LEAST_STOPS:
+    if (early := episodes.stops_early).sum() < LEAST_STOPS:
         return False
     episodes = replace(episodes, ended=early).chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
     rows, left = np.flatnonzero(episodes.available), episodes.per_row(episodes.lengths) - episodes.steps

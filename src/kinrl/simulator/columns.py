@@ -7,7 +7,7 @@ import numpy as np
 
 from kinrl.arrays import Bools, Floats, Ints, means_by
 from kinrl.features.catalogue import MOST_LABELS
-from kinrl.logs.codebook import Codebook, spelled_numbers
+from kinrl.logs.codebook import Codebook, Column, spelled_numbers
 from kinrl.logs.episodes import Episodes
 
 _MOST_VALUES, _FEW_LABELS, _MANY_LABELS = 1000, 10, 20
@@ -178,6 +178,11 @@ class Columns:
         return _decoded(readings, {each.place: each.spelled for each in self.numbers if each.spelled is not None})
 
 
+def spells_many_numbers(column: Column) -> bool:
+    """So many are more likely amounts than names, however they move."""
+    return bool(spelled_numbers(column)) and len(column.labels) > _MANY_LABELS
+
+
 def amounts_in(episodes: Episodes, codebook: Codebook, likely: Collection[int] = ()) -> dict[int, Floats]:
     """The columns whose labels are many whole numbers, or several that move by small steps beyond what each action
     adds; and each code's number. The `likely` columns may have fewer."""
@@ -191,7 +196,7 @@ def amounts_in(episodes: Episodes, codebook: Codebook, likely: Collection[int] =
                 np.nan_to_num(values - np.nanmedian(spelled)),
             )
             steps -= means_by(episodes.moves[rows], steps)[episodes.moves[rows]]
-            if len(column.labels) > _MANY_LABELS or steps.var() < spread.var():
+            if spells_many_numbers(column) or steps.var() < spread.var():
                 found[place] = spelled
     return found
 
