@@ -45,6 +45,13 @@ def test_dates_and_ages_stay_numbers_however_rough_their_effects():
     assert all(each.edges for each in columns_of(frame.with_columns(reward=rewards), propensity=0.5))
 
 
+def test_coordinates_beside_a_measurement_that_carries_over_stay_numbers():
+    frame = WORLDS["maze"]().log(8000, 0)
+    noise = pl.Series(np.random.default_rng(0).normal(size=frame.height))
+    assert columns_of(frame.with_columns(x2=noise))[1].edges is None
+    assert columns_of(frame.with_columns(x2=noise.ewm_mean(alpha=0.3)))[1].edges
+
+
 def test_the_user_has_the_last_word():
     frame = WORLDS["large garnet"]().log(3000, 0)
     assert columns_of(frame, numeric="x0")[0].edges

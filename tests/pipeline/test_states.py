@@ -1,5 +1,6 @@
 """Worlds of separate states that are logged as numbers, where smoothing leads a policy into a wall."""
 
+import numpy as np
 import pytest
 from outside_games import Lake
 from players import player_of
@@ -20,6 +21,17 @@ def test_the_policy_gains_and_its_interval_holds(name, gain):
     assert value > world.logger_value(trials=300) + gain
     assert fitted.value.verdict == "better"
     assert fitted.value.policy.low < value < fitted.value.policy.high
+
+
+def test_an_exact_value_is_of_the_delivered_policy_and_not_only_of_the_folds():
+    class OneStart(WORLDS["maze"]):
+        def start(self, count, rng):
+            self.place = np.tile([10, 2], (count, 1))
+
+    world = OneStart()
+    fitted = fit_on(world, 6000)
+    value = world.earnings(player_of(world, fitted), 1)[: fitted.value.horizon].sum()
+    assert fitted.value.policy.low <= value <= fitted.value.policy.high
 
 
 @pytest.mark.parametrize("seed", range(2))

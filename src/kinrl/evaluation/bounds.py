@@ -54,11 +54,15 @@ def _extremes(estimand: Estimand) -> tuple[float, float]:
     return float(extremes.min()), float(extremes.max())
 
 
+def negligible(estimand: Estimand) -> float:
+    """What rounding in float32 may add to a reward."""
+    return _ROUNDING * float(np.abs(estimand.log.episodes.rewards).max())
+
+
 def rounded(estimand: Estimand, gain: Interval, steps: float = 1.0) -> Interval:
-    """Rounding in float32 must not pass for a gain."""
-    negligible = _ROUNDING * steps * float(np.abs(estimand.log.episodes.rewards).max())
-    if abs(gain.estimate) > negligible:
+    """Rounding must not pass for a gain."""
+    if abs(gain.estimate) > (least := steps * negligible(estimand)):
         return gain
     if gain.low is None or gain.high is None:
         return Interval(0.0)
-    return Interval(0.0, gain.low if gain.low < -negligible else 0.0, gain.high if gain.high > negligible else 0.0)
+    return Interval(0.0, gain.low if gain.low < -least else 0.0, gain.high if gain.high > least else 0.0)

@@ -10,7 +10,7 @@ from kinrl.arrays import Bools, Ints
 from kinrl.caching import lazy
 from kinrl.evaluation.assessment import Assessment, inference_for, logger_scores
 from kinrl.evaluation.attenuation import driven_away, uncredited, unpaid
-from kinrl.evaluation.bounds import capped, possible, rounded, within_rewards
+from kinrl.evaluation.bounds import capped, negligible, possible, rounded, within_rewards
 from kinrl.evaluation.estimators.first_order import NAME as FIRST_ORDER
 from kinrl.evaluation.estimators.protocol import Basis
 from kinrl.evaluation.inference import (
@@ -199,6 +199,10 @@ class Comparison:
         if self._simulated and (lead := self.own.lead(self.chosen)):
             # Held-out rows understate the delivered policy, and its own rows flatter it. The interval holds both.
             above += max(self._simulated.estimate + lead.estimate - gain, 0)
+        if self.modelled and self.own.replay.is_exact:
+            # Likewise, though here they flatter it only by their starts. From one start, only rounding is in doubt.
+            lead, rounding = self.own.lead(self.chosen), negligible(self.estimand)
+            below, above = below + rounding, above + rounding + (max(lead.estimate, 0) if lead else 0)
         if self.lucky:
             # All of a modelled gain is in doubt, and a loss per decision is real. A gain per decision proves nothing,
             # since it may rest on what the logger had found out.

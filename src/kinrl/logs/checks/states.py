@@ -25,7 +25,9 @@ _EXCUSED = 4
 """Second differences: two for each of two thresholds."""
 _SURE, _MATERIAL = 5.0, 0.1
 """Roughness must be so many standard errors, and this share of the variance between values."""
-_CERTAIN, _LEAST_REPEATS, _FEW_VALUES = 0.98, 200, 8
+_CERTAIN, _LEAST_REPEATS, _FEW_VALUES, _MOST_VALUES = 0.98, 200, 8, 1000
+_LINGERING = 0.3
+"""The least correlation of a column's ranks from one row to the next."""
 
 
 class StateColumns(NamedTuple):
@@ -40,20 +42,31 @@ def state_columns(episodes: Episodes, codebook: Codebook) -> StateColumns:
         return StateColumns([], [])
     sample = episodes.chopped(max(min(episodes.rows, _SAMPLE_ROWS) // _PIECES, 2))
     sample, names, ranked = sample.sample(_SAMPLE_ROWS, np.random.default_rng(0)), [], dict[int, Ints]()
+    lingering = set[int]()
     for place, column in enumerate(codebook.columns):
         codes, spelled = sample.observations[:, place], np.array(spelled_numbers(column), float)
         numbers = sample.numbers.get(place, spelled[codes] if len(spelled) else codes)
         distinct, ranks = np.unique(numbers, return_inverse=True)
+        if _lingers(ranks, sample.followed):
+            lingering.add(place)
         if len(distinct) > min(MAX_LABELS, sample.rows) / 2:
             continue
         wanders = _wanders(ranks, sample.followed)
         if wanders and (place in sample.numbers or len(spelled)) and are_whole(distinct) and _are_names(ranks, sample):
             names.append(place)
-        if wanders or len(distinct) <= _FEW_VALUES:
+        if len(distinct) <= (min(_MOST_VALUES, sample.rows / _FEW_VALUES) if wanders else _FEW_VALUES):
             ranked[place] = ranks
     coordinates = _coordinates(ranked, sample)
+    # Beside a measurement that carries over, they are not the whole state, and no table will be made of them.
+    coordinates *= lingering & sample.numbers.keys() <= {*coordinates}
     # One of several coordinates is rough where the walls are, and a tree still needs its order.
     return StateColumns([each for each in names if each not in coordinates or len(coordinates) == 1], coordinates)
+
+
+def _lingers(ranks: Ints, going: Ints) -> bool:
+    """Whether it changes, but by less than independent draws would, and not as a clock does."""
+    steps = ranks[going + 1] - ranks[going]
+    return bool((steps < 0).any() and np.square(steps, dtype=float).mean() < 2 * (1 - _LINGERING) * ranks.var())
 
 
 def _wanders(ranks: Ints, going: Ints) -> bool:
