@@ -9,9 +9,11 @@ most the best's own error. One that clearly loses to the logger is passed over w
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 from math import inf
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
 from kinrl.arrays import Floats
 from kinrl.intervals import Interval
@@ -57,7 +59,7 @@ def winners_curse(
     errors = np.array([each.error for each in standings.values()])
     if not 0 < (unit := errors.max()) < inf:
         return 0.0
-    apart = np.array([[paired_error(*sorted([one, other])) * (one != other) for one in names] for other in names])
+    apart = squareform([paired_error(*pair) for pair in combinations(names, 2)])
     variances, axes = np.linalg.eigh(((errors / unit) ** 2 + (errors[:, None] / unit) ** 2 - (apart / unit) ** 2) / 2)
     # Errors that allow for disagreement need not fit one covariance matrix exactly.
     root = axes * np.sqrt(variances.clip(min=0))

@@ -66,7 +66,6 @@ class Selector:
     def __init__(self, validations: Sequence[ValidationFold], fits: Sequence[FoldFit], shape: LogShape) -> None:
         self.validations, self.fits, self.shape, self.estimand = validations, fits, shape, validations[0].estimand
         self.targets = [{name: ByTask(each.policies) for name, each in fit.candidates.items()} for fit in fits]
-        self._folds = [*range(len(validations))]
         self._gains: dict[tuple[int, ByTask], dict[str, Scores]] = {}
         self._sampled = np.unique(np.concatenate([part.sampled for each in validations for part in each.parts]))
 
@@ -166,12 +165,12 @@ class Selector:
             return {name: scores - logged.within(scores.sizes > 0) for name, scores in own.items()}
 
         parallel_map(lambda validation: [part.design for part in validation.parts], self.validations)
-        jobs = [(fold, each[fold]) for each in entries for fold in self._folds if (fold, each[fold]) not in self._gains]
+        jobs = [job for each in entries for job in enumerate(each) if job not in self._gains]
         self._gains |= zip(jobs, parallel_map(lambda job: score(*job), jobs), strict=True)
 
     def _difference(self, ones: list[ByTask], others: list[ByTask] | None = None) -> tuple[float, float]:
         """The gain of each fold's one over its other, or over the logger, and the standard error."""
-        folds = self._folds
+        folds = range(len(self.validations))
         by_fold = [(self._gains[fold, ones[fold]], others and self._gains[fold, others[fold]]) for fold in folds]
         kinds = [
             name for name in by_fold[0][0] if all(name in one and name in (other or one) for one, other in by_fold)
