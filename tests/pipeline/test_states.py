@@ -1,6 +1,7 @@
 """Worlds of separate states that are logged as numbers, where smoothing leads a policy into a wall."""
 
 import numpy as np
+import polars as pl
 import pytest
 from outside_games import Lake
 from players import player_of
@@ -57,3 +58,16 @@ def test_the_limits_of_a_chance_of_success_lie_between_0_and_1(seed):
     value = kinrl.evaluate(log, "always=1", discount=1)
     assert 0 <= value.policy.low <= value.policy.high <= 1
     assert value.gain.low >= -value.logger.high
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_prize_at_the_end_of_one_logged_path_is_not_taken_for_certain(seed):
+    """Every path has the same small chance of it, and most are logged once."""
+    actions = np.random.default_rng(seed).integers(2, size=(600, 11))
+    paths = np.array([["/" + "".join(map(str, own[:step])) for step in range(11)] for own in actions])
+    rewards, (_, firsts, counts) = np.zeros(actions.shape), np.unique(actions, True, False, True, axis=0)
+    rewards[firsts[counts == 1][::100], -1] = 1
+    episode, step = np.divmod(np.arange(actions.size), 11)
+    columns = {"observation": paths.ravel(), "action": actions.ravel(), "reward": rewards.ravel(), "done": step == 10}
+    log = kinrl.read_log(pl.DataFrame({"episode": episode} | columns), propensity=0.5, allow_leaks=True)
+    assert kinrl.fit(log, seed=seed).value.verdict == "unclear"

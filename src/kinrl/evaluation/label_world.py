@@ -27,14 +27,15 @@ class ModelRun(NamedTuple):
     novelty: float
     """The share of decisions from the first move that its observation's rows never made; 0 in a hidden-state model."""
     depleted: float
-    """How much of the value would be lost, where a move pays less each time that an episode makes it again."""
+    """How much of the value would be lost, where a move pays less each time that an episode makes it again, or
+    where a prize that was seen once was luck."""
 
 
 class LabelWorld:
     """It has so many `states`, or with None takes the observation for the state. It answers in the log's units."""
 
     def __init__(self, logged: Episodes, states: int | None, seed: list[int], starts: Ints | None = None) -> None:
-        """Runs begin as the episodes of `starts` do, or as random ones."""
+        """`starts` is for a deterministic log, whose rows the policy has seen: the episodes that runs begin as."""
         self.logged, self.seed, self.starts = logged, seed, starts
         self.model: Model | Tabular
         self.depletion: Floats | None = None
@@ -47,6 +48,8 @@ class LabelWorld:
         else:
             self.model = Tabular.of(episodes, Alphabet.seen_in(episodes))
             self.depletion = self.model.depletion(episodes)
+            if starts is not None:
+                self.depletion = np.tile(self.model.windfalls, (2, 1))
 
     def run(self, policy: FittedPolicy, discounts: Floats) -> ModelRun:
         logged, model, rng = self.logged, self.model, np.random.default_rng(self.seed)

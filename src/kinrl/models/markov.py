@@ -25,6 +25,7 @@ def is_deterministic(episodes: Episodes) -> bool:
         (after != symbols)[again].sum() >= _LEAST_REPEATS
         and len(later) > episodes.rows / 2
         and (after[before] == after[again]).all()
+        and (episodes.endings[earlier] == episodes.endings[later]).all()
         and (episodes.rewards[earlier] == episodes.rewards[later]).all()
     )
 

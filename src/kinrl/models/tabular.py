@@ -101,6 +101,12 @@ class Tabular:
         totals, counts = (sums_by(halves, each, 2 * self.counts.size) for each in (shortfalls, np.ones(len(cells))))
         return (totals / counts.clip(min=1)).reshape(2, -1)
 
+    @cached_property
+    def windfalls(self) -> Floats:
+        """`[cells]`: what one that was logged once paid beyond all that were logged again. That may have been luck."""
+        means, repeated = (self.rewards / self.counts.clip(min=1e-9)).ravel(), self.counts.ravel() > 1
+        return (means - means[repeated].max(initial=means.min())).clip(min=0) * (self.counts.ravel() > 0)
+
     def runs(self, policy: Policy, firsts: Ints, discounts: Floats, rng: np.random.Generator) -> "TableRuns":
         """Of the policy itself, with its memory, so that it is held in any loop that the rows show.
 
