@@ -37,6 +37,11 @@ def test_amounts_are_not_names(world, seed):
     assert not any("read as labels" in note for note in log.notes)
 
 
+@pytest.mark.parametrize("seed", range(10, 14))
+def test_a_coordinate_that_is_rough_at_walls_is_no_name(seed):
+    assert not any(each.nominal for each in columns_of(WORLDS["slippery maze"]().log(20_000, seed)))
+
+
 def test_dates_and_ages_stay_numbers_however_rough_their_effects():
     rng, episode, step = np.random.default_rng(0), *np.divmod(np.arange(12_000), 60)
     day, age = step + episode % 40, 20 + episode % 50

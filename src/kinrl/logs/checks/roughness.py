@@ -13,6 +13,8 @@ from kinrl.arrays import Floats, Ints, means_by, sums_by
 from kinrl.logs.episodes import Episodes
 
 _MOST_ACTIONS = 4
+_NEAR, _LEAST_LEAPING = 2, 0.03
+"""A column that hardly ever leaps moves along its own order, and is rough only where there are walls."""
 _EXCUSED = 4
 """Second differences: two for each of two thresholds."""
 _SURE, _MATERIAL = 5.0, 0.1
@@ -21,6 +23,9 @@ _SURE, _MATERIAL = 5.0, 0.1
 
 def are_names(ranks: Ints, episodes: Episodes) -> bool:
     """`ranks` has the place of each row's value among the column's."""
+    steps = np.abs(np.diff(ranks)[episodes.followed])
+    if (steps > _NEAR).sum() <= _LEAST_LEAPING * np.count_nonzero(steps):
+        return False
     halves = episodes.per_row(np.arange(len(episodes)) % 2)
     return any(_is_rough(ranks[rows], each[rows] * 1.0, halves[rows]) for rows, each in _outcomes(episodes, ranks))
 

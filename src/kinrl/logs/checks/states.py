@@ -49,11 +49,8 @@ def state_columns(episodes: Episodes, codebook: Codebook) -> StateColumns:
         if len(distinct) <= (min(_MOST_VALUES, sample.rows / _ROWS_A_VALUE) if wanders else _FEW_VALUES):
             discrete[place] = ranks
     coordinates = _coordinates(discrete, sample)
-    if lingering - {*coordinates}:
-        # Beside a measurement that carries over, they are not the whole state, and no table will be made of them.
-        return StateColumns(names, [])
-    # One of several coordinates is rough where the walls are, and a tree still needs its order.
-    return StateColumns([each for each in names if each not in coordinates or len(coordinates) == 1], coordinates)
+    # Beside a measurement that carries over, they are not the whole state, and no table will be made of them.
+    return StateColumns(names, [] if lingering - {*coordinates} else coordinates)
 
 
 def _lingers(ranks: Ints, going: Ints) -> bool:
