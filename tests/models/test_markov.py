@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -22,6 +24,18 @@ def test_a_hidden_cost_or_type_shows_that_the_observation_is_not_the_state(name,
 @pytest.mark.parametrize(("name", "settled"), [("maze", True), ("taxi", True), ("lake", False), ("garnet", False)])
 def test_only_a_world_without_chance_is_deterministic(name, settled):
     assert is_deterministic(episodes_of(name, 0, 8000)) == settled
+
+
+def test_single_decisions_are_neither():
+    frame = pl.DataFrame({"observation": ["a", "b"] * 1500, "action": [0, 0, 1] * 1000, "reward": 1.0})
+    episodes = kinrl.read_log(frame, independent=True, propensity=0.5).episodes
+    assert not is_markov(episodes) and not is_deterministic(episodes)
+
+
+def test_an_ending_by_chance_is_noise_but_one_at_the_horizon_is_not():
+    episodes = episodes_of("maze", 0, 8000)
+    assert is_deterministic(replace(episodes, ended=episodes.ended & (episodes.lengths < episodes.longest)))
+    assert not is_deterministic(replace(episodes, ended=episodes.ended & (np.arange(len(episodes)) % 2 == 0)))
 
 
 def test_a_table_does_not_count_on_a_move_whose_sequel_was_never_logged():

@@ -19,18 +19,21 @@ def is_deterministic(episodes: Episodes) -> bool:
     """Whether most moves are made again from the same observation, and always earn the same and lead the same way."""
     symbols, going = _symbols(episodes), episodes.followed
     cells, after = numbered(symbols, episodes.moves), np.roll(symbols, -1)
-    earlier, later = successive(cells)
+    (earlier, later), at_horizon = successive(cells), episodes.steps == episodes.longest - 1
     before, again = (going[each] for each in successive(cells[going]))
     return bool(
         (after != symbols)[again].sum() >= _LEAST_REPEATS
         and len(later) > episodes.rows / 2
         and (after[before] == after[again]).all()
-        and (episodes.endings[earlier] == episodes.endings[later]).all()
+        and ((episodes.endings[earlier] == episodes.endings[later]) | at_horizon[earlier] | at_horizon[later]).all()
         and (episodes.rewards[earlier] == episodes.rewards[later]).all()
     )
 
 
 def is_markov(episodes: Episodes) -> bool:
+    """Single decisions have no state to carry on, and so are not."""
+    if episodes.longest == 1:
+        return False
     symbols = _symbols(episodes)
     cells, going = numbered(symbols, episodes.moves), episodes.followed
     rewards = episodes.rewards / (np.abs(episodes.rewards).max() or 1)
