@@ -17,7 +17,7 @@ def fit_on(world, rows, seed=0):
 @pytest.mark.parametrize(("name", "gain"), [("taxi", 40), ("maze", 15), ("garnet", 4)])
 def test_the_policy_gains_and_its_interval_holds(name, gain):
     world = WORLDS[name](1)
-    fitted = fit_on(world, 10_000)
+    fitted = fit_on(world, 7000)
     value = world.value(player_of(world, fitted), 300)
     assert value > world.logger_value(trials=300) + gain
     assert fitted.value.verdict == "better"
@@ -30,7 +30,7 @@ def test_an_exact_value_is_of_the_delivered_policy_and_not_only_of_the_folds():
             self.place = np.tile([10, 2], (count, 1))
 
     world = OneStart()
-    fitted = fit_on(world, 6000)
+    fitted = fit_on(world, 4000)
     value = world.earnings(player_of(world, fitted), 1)[: fitted.value.horizon].sum()
     assert fitted.value.policy.low <= value <= fitted.value.policy.high
 

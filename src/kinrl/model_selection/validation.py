@@ -75,9 +75,9 @@ def validations_for(
         groups = _groups(fold, policies, rng) if modelled else everyone
         seed = int(rng.integers(2**32))
         simulator = learnt or _simulator(estimand, fold, shape, rng) if shape.simulator_judges else None
-        if simulator:
+        if simulator and (ground := Ground.of(log.episodes, simulator.columns)):
             # Walls are no noise to overfit, and a fold alone lacks ground that the log has covered.
-            simulator = replace(simulator, ground=Ground.of(log.episodes, simulator.columns))
+            simulator = replace(simulator, ground=ground)
         return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck, steers_numbers)
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
