@@ -88,7 +88,9 @@ class Assessment:
             return None
         replays = self.delivered.replay, self.replay
         judges: list[Estimator] = [Simulated(), FirstOrder(), Marginalized()]
-        pairs = ([*map(each.scores, replays)] for each in [ModelBased()] * self.replay.is_exact + judges)
+        if self.replay.is_exact:
+            judges.insert(0, ModelBased())
+        pairs = ([*map(each.scores, replays)] for each in judges)
         first, second = next((one, other) for one, other in pairs if one and other)
         return first.within(chosen) - second.within(chosen)
 

@@ -46,7 +46,7 @@ class StateRegressors:
 
     def design(self, log: Log) -> Design:
         if isinstance(states := self.states, Alphabet):
-            beliefs = np.eye(len(states), dtype=np.float32)[states.symbols(log.episodes.observations)]
+            beliefs = one_hot(states.symbols(log.episodes.observations), len(states))
         else:
             beliefs = normalized(states.beliefs(log.episodes))
         return Design(

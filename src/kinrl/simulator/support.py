@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints, means_by, numbered
+from kinrl.arrays import Bools, Floats, Ints, means_by, numbered, successive
 from kinrl.caching import lazy
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
@@ -88,10 +88,9 @@ def _sequels(episodes: Episodes, columns: list[int], cells: Ints) -> Ints:
     known = [*[episodes.followed] * len(columns), np.union1d(episodes.followed, np.flatnonzero(episodes.endings))]
     found = np.full((cells.max() + 1, after.shape[1]), -1, np.int16)
     for place, rows in enumerate(known):
-        rows = rows[np.argsort(cells[rows], kind="stable")]
-        values, again = after[rows, place], np.diff(cells[rows]) == 0
+        values, (earlier, later) = after[rows, place], successive(cells[rows])
         # Against the rows in which anything happens, or a rare event would pass for one that never does.
         events = values != (episodes.observations[rows, columns[place]] if place < len(columns) else 0)
-        if (again & (np.diff(values) != 0)).sum() <= (1 - _CERTAIN) * (again & events[1:]).sum():
+        if (values[earlier] != values[later]).sum() <= (1 - _CERTAIN) * events[later].sum():
             found[cells[rows], place] = values
     return found

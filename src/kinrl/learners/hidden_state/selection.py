@@ -99,13 +99,13 @@ class PolicySelection:
         known, unseen = (ModelData(part.sample(SIZING_ROWS, rng), shared.layout) for part in parts)
         self.sizing = choose_size(known, unseen, rng, most_states)
         self.steered = shared.steered or actions_affect_transitions(episodes, range(len(episodes.code_counts)))
-        self._has_many_symbols = shared.settings.method == "auto" and is_tabular(known, unseen, self.sizing)
-        sampled = known.episodes.rows < parts[0].rows and not (most_states or self._has_many_symbols)
+        self._counts_suffice = shared.settings.method == "auto" and is_tabular(known, unseen, self.sizing)
+        sampled = known.episodes.rows < parts[0].rows and not (most_states or self._counts_suffice)
         if sampled and self.sizing.best >= LARGE_SIZE:
             known, unseen = (ModelData(part, shared.layout) for part in parts)
             self.sizing = choose_size(known, unseen, rng, least=LARGE_SIZE)
         # Counts and rules gain from every row.
-        rows = episodes.rows if self._has_many_symbols or not self.steered else rows_for(self.sizing.states)
+        rows = episodes.rows if self._counts_suffice or not self.steered else rows_for(self.sizing.states)
         self.episodes = episodes.sample(rows, rng)
         data = [
             ModelData(part.sample(rows // 2, rng) if rows < episodes.rows else part, shared.layout) for part in parts
@@ -126,7 +126,7 @@ class PolicySelection:
     @lazy
     def tabular(self) -> bool:
         """Whether counts by observation, rather than a hidden-state model, should plan and judge."""
-        return self.ruled or self._has_many_symbols
+        return self.ruled or self._counts_suffice
 
     @lazy
     def ruled(self) -> bool:
