@@ -20,16 +20,14 @@ from loky import get_reusable_executor
 
 from kinrl.evaluation.inference import Clusters
 from kinrl.learners.fitted_q.learner import FittedQ
-from kinrl.learners.hidden_state.selection import Ranking, Recipe
 
 WHOLE = "whole"
-_SELECTION = "kinrl.learners.hidden_state.selection"
+_GROUP = "kinrl.learners.hidden_state.group"
 _error, _suits = Clusters.error, FittedQ.suits
 
 
-def _first_plan(self, pool=None):
-    plan = Recipe("model", 1.0) if self.shared.skilled and not self.tabular else self.plan
-    return Ranking(plan, {plan: 0.0}, True)
+def _always(*_, **__):
+    return True
 
 
 def _never(*_, **__):
@@ -54,10 +52,8 @@ def _standing_in(self, shape, settings):
 
 _ALSO_Q = {"kinrl.learners.fitted_q.learner.FittedQ.suits": _standing_in}
 SWITCHES = {
-    "inner selector": {f"{_SELECTION}.PolicySelection.rank": _first_plan},
-    "table": {f"{_SELECTION}.is_tabular": _never, "kinrl.model_selection.validation.is_tabular": _never} | _ALSO_Q,
-    "rule": {f"{_SELECTION}.PolicySelection.ruled": False} | _ALSO_Q,
-    "precedent": {"kinrl.learners.hidden_state.training._Trainer.follow": _nothing},
+    "table": {f"{_GROUP}.is_tabular": _never, "kinrl.model_selection.validation.is_tabular": _never} | _ALSO_Q,
+    "rule": {f"{_GROUP}.memory_helps": _always} | _ALSO_Q,
     "screening": dict.fromkeys(("kinrl.models.boosting.relevance", "kinrl.learners.transitions.relevance"), _evenly),
     "instability": {
         f"kinrl.evaluation.assessment.Assessment.{name}": _nothing for name in ("instability", "decision_instability")

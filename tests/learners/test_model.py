@@ -6,7 +6,7 @@ from samples import random_episodes, tiger
 
 import kinrl
 from kinrl import worlds
-from kinrl.learners.hidden_state import selection
+from kinrl.learners.hidden_state import group
 from kinrl.learners.hidden_state.planning import plans_in
 from kinrl.models.chain import EmissionLayout, ModelData
 from kinrl.models.rollout import moments, returns
@@ -78,8 +78,8 @@ def test_spare_states_do_not_credit_an_action_with_the_skill_of_the_logger(seed)
 
 
 def test_a_size_at_which_a_sample_stops_is_tried_again_on_all_rows(monkeypatch):
-    monkeypatch.setattr(selection, "SIZING_ROWS", 100)
-    monkeypatch.setattr(selection, "LARGE_SIZE", 1)
+    monkeypatch.setattr(group, "SIZING_ROWS", 100)
+    monkeypatch.setattr(group, "LARGE_SIZE", 1)
     log = worlds.collect(worlds.random_pomdp(0, states=3, actions=2, observations=3), episodes=100, steps=10)
     tried = dict(kinrl.fit(log, method="model", folds=0)._result.trained.pool.search.likelihoods)
     assert max(tried) == 16, "100 rows allow only 8 states"

@@ -9,7 +9,7 @@ from samples import contexts_frame, tiger, trial_frame
 
 import kinrl
 from kinrl import worlds
-from kinrl.learners.hidden_state import choices, selection
+from kinrl.learners.hidden_state import choices, offers
 from kinrl.learners.hidden_state.candidates import Recipe
 from kinrl.pipeline import flow
 from kinrl.policies.mixtures import swapped
@@ -95,7 +95,7 @@ def test_under_a_blend_a_controller_that_strays_from_the_logger_is_not_delivered
     world = worlds.maze(".... .#.# ...G")
     log = worlds.collect(world, episodes=120, steps=100, expert=0.5, policies={"all": worlds.solve(world, beliefs=64)})
     wrong = kinrl.fit(log, folds=0, nodes=1).controller()
-    monkeypatch.setattr(selection.PolicySelection, "recipes", lambda study: [Recipe("model", 0.3)])
+    monkeypatch.setattr(offers, "_recipes", lambda _: {"leaning": (Recipe("model", 0.3), 0)})
     monkeypatch.setattr(choices, "compiled", lambda *_: wrong)
     runs = [worlds.simulate(world, each, episodes=2000, steps=15) for each in (kinrl.fit(log, folds=0).policy(), wrong)]
     assert runs[0].value.low > runs[1].value.high

@@ -33,13 +33,17 @@ def unpaid(replay: Replay, gain: float) -> float:
 def _debt(replay: Replay, gain: float) -> float:
     """Where the logger's dice show that the policy earns now and pays later, a gain is trusted only up to its first
     order. A simulator vouches for its familiar decisions, unless all turns on a settlement. Past anything logged, a
-    cost may also grow faster than it did, so there it counts twice, or without that simulator cancels the gain."""
-    if (steps := len(replay.estimand.modelled)) == 1 or gain <= 0:
+    cost may also grow faster than it did, so there it counts twice, or without that simulator cancels the gain.
+
+    Where only an ending pays, what it forgoes is no debt.
+    """
+    episodes, steps = replay.estimand.log.episodes, len(replay.estimand.modelled)
+    if steps == 1 or gain <= 0 or (episodes.length_is_earned and not episodes.rewards[episodes.followed].any()):
         return 0.0
     now, ever = _effects(replay, 0), _effects(replay, steps)
     if (now - ever).sum() <= 2 * np.linalg.norm(now - ever):
         return 0.0
-    vouched = replay.parts[0].simulated and not replay.estimand.log.episodes.timing.settles
+    vouched = replay.parts[0].simulated and not episodes.timing.settles
     beyond = _unfamiliar(replay) if replay.parts[0].simulated else np.mean([each.overdosed for each in replay.parts])
     overclaimed, later = max(gain - ever.sum(), 0), (now - ever).sum()
     return float(beyond * (overclaimed + later) if vouched else overclaimed + beyond * max(later, gain))

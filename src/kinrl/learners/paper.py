@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from kinrl.learners import ranks
-from kinrl.learners.hidden_state.training import train
+from kinrl.learners.hidden_state.offers import offers
+from kinrl.learners.hidden_state.training import Trainer
 from kinrl.learners.protocol import Candidate, Training
 from kinrl.learners.shape import LogShape
 from kinrl.logs.episodes import Episodes
@@ -32,14 +33,17 @@ class Paper:
         return settings.uses_gibbs or settings.method in ("mv", "vb")
 
     def candidates(self, training: Training) -> Iterator[Candidate]:
-        settings = training.settings
-        learn = (
-            (lambda episodes, rng: by_paper(episodes, settings, rng))
-            if settings.method in ("auto", "mv", "vb")
-            else None
-        )
-        grouping = (lambda episodes, rng: by_gibbs(episodes, settings, rng)) if settings.uses_gibbs else None
-        yield Candidate("paper", train(training, learn, grouping), ranks.CONTROLLER)
+        settings, trainer, choices = training.settings, Trainer(training), None
+        if settings.uses_gibbs and not trainer.pools:
+            partition, choices = by_gibbs(trainer.logged, settings, trainer.rng_of(()))
+        else:
+            partition = trainer.partition()
+        if settings.method not in ("auto", "mv", "vb"):
+            yield from offers(trainer, partition)
+            return
+        wanted = [*(() if choices else partition.members), *([trainer.everyone] if partition.count > 1 else [])]
+        found = [*(choices or ()), *trainer.learnt(lambda episodes, rng: by_paper(episodes, settings, rng), wanted)]
+        yield Candidate("paper", trainer.gathered(partition, (*found[: partition.count],), found[-1]), ranks.CONTROLLER)
 
 
 def by_gibbs(

@@ -1,7 +1,7 @@
 """What a learner is given, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -28,6 +28,11 @@ class Candidate:
     """Where held-out episodes cannot tell candidates apart, the lowest wins. `ranks.py` names them."""
     simulator: Simulator | None = None
     """The one in which it was trained."""
+    finish: Callable[[], TaskPolicies] | None = None
+    """Gives the form in which to deliver it, which has the same value and is slow to make."""
+
+    def finished(self) -> TaskPolicies:
+        return self.finish() if self.finish else self.policies
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +57,8 @@ class Training:
     earlier: Earlier | None = None
     wanted: str | None = None
     """The only candidate that is needed, once the choice has been made."""
-    precedent: Mapping[str, Candidate] = field(default_factory=dict)
-    """What all the rows gave, for a fold whose learner `follows_precedent` and so waits for it.
-
-    Only a choice that no fold could have made otherwise may be taken over."""
+    delivered: bool = True
+    """False for a fold, whose policies are only valued."""
 
     def wants(self, *names: str) -> bool:
         return self.wanted is None or self.wanted in names

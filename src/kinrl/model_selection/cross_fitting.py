@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cache, partial
 
 import numpy as np
 
@@ -50,28 +49,25 @@ class CrossFitting:
         folds = make_folds(log.episodes, count, splitting, personal=personal)
         # A log of one piece has nothing to hold out, and gets no interval.
         jobs = [*zip(folds, splitting.spawn(len(folds)), strict=True)] if len(folds) > 1 else []
-        together = valued and not any(getattr(each, "follows_precedent", False) for each in self.learners)
-        whole, *fits = self.fits(log, [(None, training), *(jobs if together else [])])
+        whole, *fits = self.fits(log, [(None, training), *(jobs if valued else [])])
         first, *others = whole.candidates.values()
         if not (valued or others or first.policies.pool.q or settings.leaves):
-            return Selected(first.policies, [], None), []
-        fits = fits or self.fits(log, jobs, precedent=whole.candidates) or [whole]
+            return Selected(first.finished(), [], None), []
+        fits = fits or self.fits(log, jobs) or [whole]
         # Each of two folds holds out just the rows that the other learnt from.
         simulators = [fit.simulator for fit in reversed(fits)] if len(fits) == 2 else []
         validations = validations_for(estimand, self.shape, folds, [*map(_grouped, fits)], judging, simulators)
         selected = Selector(validations, fits, self.shape).decide(whole, settings, self.caps)
         return replace(selected, simulator=whole.simulator), validations
 
-    def fits(self, log: Log, jobs: Sequence[tuple[Fold | None, np.random.Generator]], **hints: Any) -> list[FoldFit]:
-        """From all rows but each fold's. Whole jobs go to a cluster, unless their own E-steps are worth sending.
-
-        `hints` are further fields of `Training`.
-        """
+    def fits(self, log: Log, jobs: Sequence[tuple[Fold | None, np.random.Generator]]) -> list[FoldFit]:
+        """From all rows but each fold's. Whole jobs go to a cluster, unless their own E-steps are worth sending."""
         settings, caps, trainings = self.settings, self.caps, []
         for fold, rng in jobs:
             own = for_learners(self._sample(log, fold, rng))
             own = without_unearned_time(own, settings) if fold else own
-            trainings.append(Training(own, settings, self.shape, rng, caps, None if fold else self.earlier, **hints))
+            earlier = None if fold else self.earlier
+            trainings.append(Training(own, settings, self.shape, rng, caps, earlier, delivered=not fold))
         here = settings.learns_from_every_row and all(takes_shards(each.log.episodes.rows) for each in trainings)
         seeds = [int(each.rng.integers(2**32)) for each in trainings]
         # Each process would load JAX and compile a simulator's updates anew, which threads do once.
@@ -105,8 +101,13 @@ def _candidates(learners: Sequence[Learner], training: Training) -> dict[str, Ca
         raise InputError(
             f"Two candidates share a name, among {listing(each.name for each in candidates)}. Rename yours."
         )
+    if training.delivered:
+        # Two that came to the same need no contest, though the folds' may differ.
+        firsts = {each.policies: each for each in reversed(candidates)}
+        candidates = [each for each in candidates if firsts[each.policies] is each]
     limits = training.caps, training.settings.explore, training.log.episodes, training.rng
-    return {each.name: replace(each, policies=within_caps(each.policies, *limits)) for each in candidates}
+    capped = cache(lambda policies: within_caps(policies, *limits))
+    return {each.name: replace(each, policies=capped(each.policies)) for each in candidates}
 
 
 def _grouped(fit: FoldFit) -> TaskPolicies | None:

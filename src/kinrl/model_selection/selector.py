@@ -65,7 +65,8 @@ class Selected:
 class Selector:
     def __init__(self, validations: Sequence[ValidationFold], fits: Sequence[FoldFit], shape: LogShape) -> None:
         self.validations, self.fits, self.shape, self.estimand = validations, fits, shape, validations[0].estimand
-        self.targets = [{name: ByTask(each.policies) for name, each in fit.candidates.items()} for fit in fits]
+        target = cache(ByTask)
+        self.targets = [{name: target(each.policies) for name, each in fit.candidates.items()} for fit in fits]
         self._gains: dict[tuple[int, ByTask], dict[str, Scores]] = {}
         self._sampled = np.unique(np.concatenate([part.sampled for each in validations for part in each.parts]))
 
@@ -76,7 +77,7 @@ class Selector:
         scoring = any(each.policies.pool.q for each in whole.candidates.values())
         treed = bool(settings.leaves) or (scoring and not caps)
         if len(names) == 1 and not treed:
-            return Selected(whole.candidates[names[0]].policies, self._entries(names[0]), None)
+            return Selected(whole.candidates[names[0]].finished(), self._entries(names[0]), None)
 
         self._score([self._entries(name) for name in names])
         standings = {name: self._standing(whole.candidates[name], self._entries(name)) for name in names}
@@ -84,7 +85,9 @@ class Selector:
         winner = one_standard_error(standings, paired_error)
         selection = Selection(winner, tuple(Contender(name, each.gain, each.error) for name, each in standings.items()))
         optimism = winners_curse(standings, paired_error, np.random.default_rng(whole.seed))
-        full = Selected(whole.candidates[winner].policies, self._entries(winner), selection, optimism)
+        best = replace(whole.candidates[winner], policies=whole.candidates[winner].finished())
+        whole = replace(whole, candidates={winner: best})
+        full = Selected(best.policies, self._entries(winner), selection, optimism)
         return self._as_tree(full, whole, standings[winner], settings, caps) if treed else full
 
     def _entries(self, name: str) -> list[ByTask]:
@@ -165,7 +168,7 @@ class Selector:
             return {name: scores - logged.within(scores.sizes > 0) for name, scores in own.items()}
 
         parallel_map(lambda validation: [part.design for part in validation.parts], self.validations)
-        jobs = [job for each in entries for job in enumerate(each) if job not in self._gains]
+        jobs = [*dict.fromkeys(job for each in entries for job in enumerate(each) if job not in self._gains)]
         self._gains |= zip(jobs, parallel_map(lambda job: score(*job), jobs), strict=True)
 
     def _difference(self, ones: list[ByTask], others: list[ByTask] | None = None) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """A model that takes the observation for the whole state, for logs with more observations than a model has states."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,16 +13,6 @@ from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.protocol import Policy
 
 _CLEARLY = 3.3
-
-
-def with_moves(episodes: Episodes, lags: int) -> Episodes:
-    """The episodes with the last few moves as further observations."""
-    columns, moves = [episodes.observations], episodes.moves + 1
-    for _ in range(lags):
-        moves = episodes.lagged(moves, episodes.action_count + 1)
-        columns.append(moves[:, None].astype(np.int16))
-    counts = (*episodes.code_counts, *[episodes.action_count + 2] * lags)
-    return replace(episodes, observations=np.hstack(columns), code_counts=counts) if lags else episodes
 
 
 class TableRuns(NamedTuple):

@@ -31,6 +31,7 @@ class Search:
     """None for a method that does not run to convergence."""
     objectives: tuple[float, ...] = ()
     scores: tuple[Score, ...] = ()
+    """Only in fits saved before format 3, where each group ranked its own candidates."""
     likelihoods: tuple[tuple[int, float], ...] = ()
     """Each size of model tried, and its held-out log likelihood a row."""
 
@@ -45,8 +46,6 @@ class Planning:
     """Counts by observation served better than the model."""
     constant: Floats | None = None
     """The action probabilities of the best constant rule, where such rules were among the candidates."""
-    decisive: bool = False
-    """The plan led every rule that ignores observations by far more than noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +65,12 @@ class Choice:
     setting: float = 0
     """The blend of `model`, the power of `tempered`, or the action of `constant`."""
     pooled: bool = False
-    """The group's own data could not beat the policy of all tasks together, so this is that policy."""
+    """The groups' own policies could not beat that of all tasks together, so this is that policy."""
     q: ScoringPolicy | None = None
     """The model of each action's value that the policy is, or was distilled from."""
     planning: Planning | None = None
     search: Search = Search()
     explanation: Explanation = Explanation()
-
-    @property
-    def is_decisive(self) -> bool:
-        return bool(self.planning and self.planning.decisive)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,12 +104,16 @@ class TaskPolicies:
     def choice(self, group: int) -> Choice:
         return self.pool if group < 0 else self.choices[group]
 
-    def changed(self, change: Callable[[Choice, Ints], Choice]) -> "TaskPolicies":
-        """With each distinct policy changed once. `change` is also given the tasks that it is for."""
+    @property
+    def users(self) -> dict[Choice, Ints]:
+        """Each distinct policy, and the tasks that it is for."""
         members = zip(self.choices, self.partition.members, strict=False)
         users = dict.fromkeys(self.choices, self.tasks) | {choice: self.tasks[[*own]] for choice, own in members}
-        users[self.pool] = self.tasks
-        new = {choice: change(choice, tasks) for choice, tasks in users.items()}
+        return users | {self.pool: self.tasks}
+
+    def changed(self, change: Callable[[Choice, Ints], Choice]) -> "TaskPolicies":
+        """With each distinct policy changed once. `change` is also given the tasks that it is for."""
+        new = {choice: change(choice, tasks) for choice, tasks in self.users.items()}
         return replace(self, choices=tuple(new[choice] for choice in self.choices), pool=new[self.pool])
 
     def replay(self, episodes: Episodes) -> Floats:

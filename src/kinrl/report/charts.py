@@ -202,16 +202,16 @@ def hinton(result: Result, most: int = _HINTON_TASKS) -> Figure:
 
 
 @styled
-def learning(choice: Choice, actions: Sequence[str]) -> Figure | None:
-    """Side by side, whichever the choice kept: the candidates' ranks, the model's size and the progress of EM."""
-    panels = [len(choice.search.scores) > 1, len(choice.search.likelihoods) > 1, len(choice.search.objectives) > 1]
+def learning(choice: Choice, candidates: Sequence[tuple[str, float, bool]]) -> Figure | None:
+    """Side by side, whichever there are: the candidates as `ranked`, the model's size and the progress of EM."""
+    panels = [len(candidates) > 1, len(choice.search.likelihoods) > 1, len(choice.search.objectives) > 1]
     if not any(panels):
         return None
     widths = [width for width, shown in zip((WIDTH, 2.9, 2.9), panels, strict=True) if shown]
     figure = Figure((max(sum(widths), WIDTH), 2.3))
     free = iter(figure.subplots(1, len(widths), squeeze=False, width_ratios=[min(width, 3.2) for width in widths])[0])
     if panels[0]:
-        _ranks(next(free), choice, actions)
+        _ranks(next(free), candidates)
     if panels[1]:
         states, likelihoods = zip(*sorted(choice.search.likelihoods), strict=True)
         axes = next(free)
@@ -230,15 +230,15 @@ def learning(choice: Choice, actions: Sequence[str]) -> Figure | None:
 
 
 def ranked(choice: Choice, actions: Sequence[str]) -> list[tuple[str, float, bool]]:
-    """The leading candidates of the hidden-state learner: each one's name, its lead, and whether it was taken."""
+    """The leading candidates that a saved group ranked for itself: each one's name, its lead, and whether it was taken."""
     chosen = ("pool", 0) if choice.pooled else (choice.method, choice.setting)
     scores = sorted(choice.search.scores, key=lambda score: -score.lead)
     found = [(_candidate(each, actions), each.lead, (each.method, each.setting) == chosen) for each in scores]
     return [each for rank, each in enumerate(found) if rank < _MOST_SCORES or each[2]]
 
 
-def _ranks(axes: Axes, choice: Choice, actions: Sequence[str]) -> None:
-    names, leads, taken = zip(*ranked(choice, actions), strict=True)
+def _ranks(axes: Axes, candidates: Sequence[tuple[str, float, bool]]) -> None:
+    names, leads, taken = zip(*candidates, strict=True)
     axes.barh(range(len(names)), leads, 0.65, color=[ACCENT if each else FAINT for each in taken])
     _label_rows(axes, [wrapped(name, 30, 1) for name in names])
     axes.set(title="Candidates, ranked", xlabel="Lead over the worst", xticks=[])

@@ -90,13 +90,17 @@ def plot_controller(fitted: Fit, task: Any = None) -> Figure:
 def plot_learning(fitted: Fit, task: Any = None) -> Figure:
     """How a task's policy was chosen: the candidates' ranks, and any model's size and progress of EM."""
     result = fitted._result
-    if figure := charts.learning(result.trained.choice(fitted._group(task)), result.codebook.actions):
+    choice, selection = result.trained.choice(fitted._group(task)), result.selection
+    ranked = charts.ranked(choice, result.codebook.actions)
+    if selection and not ranked:
+        *_, worst = contenders = sorted(selection.contenders, key=lambda each: -each.gain)
+        if choice.planning is None:
+            gains = [normal_interval(each.gain, each.error) for each in contenders]
+            return charts.differences([each.name for each in contenders], gains, "Held-out gain over current practice")
+        ranked = [(each.name, each.gain - worst.gain, each.name == selection.winner) for each in contenders]
+    if figure := charts.learning(choice, ranked):
         return figure
-    if not result.selection:
-        raise InputError("This policy was found in one step, so it has no learning curves.")
-    contenders = result.selection.contenders
-    gains = [normal_interval(each.gain, each.error) for each in contenders]
-    return charts.differences([each.name for each in contenders], gains, "Held-out gain over current practice")
+    raise InputError("This policy was found in one step, so it has no learning curves.")
 
 
 def _evaluation(fitted: Fit) -> Evaluation:

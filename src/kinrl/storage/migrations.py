@@ -10,7 +10,7 @@ Fields = dict[str, Any]
 _ADDED: dict[int, dict[str, Fields]] = {
     2: {
         "Alphabet": {"nearest": False},
-        "Choice": {"q": None, "tree": None, "relevance": [], "decisive": False},
+        "Choice": {"q": None, "tree": None, "relevance": []},
         "Column": {"nearest": False},
         "Facts": {"warnings": [], "sketch": None},
         "Findings": {"constant": None, "latest": None, "targeting": []},
@@ -45,9 +45,9 @@ def migrated(kind: str, fields: Fields, version: int) -> Fields:
 
 
 def _regrouped(choice: Fields) -> Fields:
-    """Before format 3 these were all fields of the choice, beside a count of lags that nothing read."""
+    """Before format 3 these were all fields of the choice, beside two hints that nothing reads."""
     parts = {
-        "Planning": ("model", "tabular", "constant", "decisive"),
+        "Planning": ("model", "tabular", "constant"),
         "Search": ("converged", "objectives", "scores", "likelihoods"),
         "Explanation": ("tree", "relevance"),
     }

@@ -84,7 +84,7 @@ _SHARING = (
     Record("Population", Population, "log_shares means covariance noise"),
     Record("Trained", TaskPolicies, "tasks partition choices pool profiles traits"),
     Record("Choice", Choice, "policy method setting pooled q planning search explanation"),
-    Record("Planning", Planning, "model tabular constant decisive"),
+    Record("Planning", Planning, "model tabular constant"),
     Record("Search", Search, "converged objectives scores likelihoods"),
     Record("Explanation", Explanation, "tree relevance"),
     Record("Score", Score, "method setting lead"),

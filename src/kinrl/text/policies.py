@@ -30,6 +30,11 @@ LEARNERS = {
     "anchored": "fitted Q iteration, which leaves current practice only for a clear gain",
     "cloned": "behaviour cloning of current practice, without its exploring",
     "hidden-state": "planning in a hidden-state model",
+    "hidden-state-leaning": "planning in a hidden-state model, with a lean towards current practice",
+    "hidden-state-anchored": "planning in a hidden-state model, which leaves current practice only for a clear gain",
+    "hidden-state-cloned": "a controller that copies current practice, without its exploring",
+    "hidden-state-constant": "the best single action in a hidden-state model",
+    "hidden-state-pooled": "planning in one hidden-state model of all tasks",
     "simulator": "practice in a simulator of the log",
     "paper": "the controller learner of Li, Liao and Carin",
 }

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from kinrl.arrays import Floats, normalized
+from kinrl.arrays import Floats
 from kinrl.caching import lazy
 from kinrl.kernels.parameters import ChainParameters
 from kinrl.kernels.pool import parallel_map
@@ -15,6 +15,8 @@ from kinrl.models import behaviour
 from kinrl.models.additive import AdditiveRewardModel
 from kinrl.models.chain import ModelData
 from kinrl.models.controller import ControllerData, Learnt, episode_weights, reward_weights, tempered
+from kinrl.models.rollout import moments, returns, runs_for
+from kinrl.models.tabular import Tabular
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
 from kinrl.policies.deterministic import DeterministicController
@@ -24,11 +26,12 @@ from kinrl.policies.protocol import FittedPolicy
 _CONTROLLER_ROWS = 30_000
 _CONTROLLER_SYMBOLS = 256
 _ERRORS = 2.0
+_RUN_STEPS, _STEPS = 5400, 45
 
 
 @dataclass(frozen=True)
 class Recipe:
-    method: Literal["model", "table", "rule", "cloned", "tempered", "logger", "constant", "pool"]
+    method: Literal["model", "table", "rule", "cloned", "tempered", "constant"]
     setting: float = 0
     """The blend of `model`, in spreads of Q; the power of `tempered`; the action of `constant`."""
 
@@ -42,6 +45,7 @@ class Candidates:
         self.discount, self.nodes, self.rng = discount, nodes, rng
         self.curves: dict[Recipe, Learnt] = {}
         self._made: dict[Recipe, FittedPolicy] = {}
+        self._worths: dict[FittedPolicy, float] = {}
 
     @lazy
     def models(self) -> tuple[Model, ...]:
@@ -74,12 +78,9 @@ class Candidates:
                 return DeterministicController.always(
                     int(recipe.setting), episodes.action_count, columns, episodes.default_action
                 )
-            case "logger" if behaviour.is_blind(episodes):
-                taken = np.bincount(episodes.actions[episodes.available], minlength=episodes.action_count)
-                return DeterministicController.constant(normalized(taken.astype(float)), columns)
             case _:
                 learnt = self.curves[recipe] = self._controller(recipe)
-                return replace(learnt.controller, greedy=recipe.method != "logger")
+                return replace(learnt.controller, greedy=True)
 
     def _controller(self, recipe: Recipe) -> Learnt:
         episodes = self.episodes.sample(_CONTROLLER_ROWS, self.rng)
@@ -87,6 +88,35 @@ class Candidates:
         taught = behaviour.favoured(episodes) if recipe.method == "cloned" else None
         data = ControllerData(episodes, weights, Alphabet.seen_in(episodes, _CONTROLLER_SYMBOLS), taught)
         return tempered(data, self.nodes, self.rng, power=recipe.setting)
+
+    @property
+    def constants(self) -> list[Recipe]:
+        episodes = self.episodes
+        taken = np.unique(episodes.actions[episodes.available]).tolist() or [episodes.default_action]
+        return [Recipe("constant", action) for action in taken]
+
+    def worth(self, policy: FittedPolicy, *, tabular: bool) -> float:
+        """A policy's value by these episodes' counts, or in their models. It compares policies, and is biased."""
+        if policy not in self._worths:
+            self._worths[policy] = self._worth(policy, tabular)
+        return self._worths[policy]
+
+    def _worth(self, policy: FittedPolicy, tabular: bool) -> float:
+        episodes = self.episodes
+        discounts, firsts = self.discount ** np.arange(min(_STEPS, episodes.longest)), episodes.firsts
+        if tabular:
+            chances = self._counts.mean_chances(episodes, policy.replay(episodes))
+            return self._counts.value(chances, episodes.observations[firsts], discounts)
+        rng = np.random.default_rng(0)
+        starts = episodes.observations[rng.choice(firsts, runs_for(episodes.rows, max(len(discounts), 4), _RUN_STEPS))]
+        if isinstance(policy, DeterministicController) and policy.nodes == 1:
+            return float(np.mean([each.blind_value(policy.emission[0], starts, discounts) for each in self.cautious]))
+        met = ([*moments(each, policy, starts, len(discounts), rng)] for each in self.cautious)
+        return float(np.mean([returns(each, discounts) for each in met]))
+
+    @lazy
+    def _counts(self) -> Tabular:
+        return Tabular.of(self.episodes, Alphabet.seen_in(self.episodes))
 
     def priced(self, recipe: Recipe, prices: Floats) -> BeliefPolicy:
         """The policy of a `model` recipe, were each action to cost this much."""

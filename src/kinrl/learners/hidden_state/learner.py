@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kinrl.learners import ranks
-from kinrl.learners.hidden_state.training import train
+from kinrl.learners.hidden_state.offers import offers
+from kinrl.learners.hidden_state.training import Trainer
 from kinrl.learners.protocol import Candidate, Training
 from kinrl.learners.shape import LogShape
 from kinrl.settings import Settings
@@ -13,8 +14,6 @@ _MOST_LABEL_COLUMNS, _LEAST_HORIZON = 12, 20
 
 
 class HiddenState:
-    follows_precedent = True
-
     def suits(self, shape: LogShape, settings: Settings) -> bool:
         if settings.uses_gibbs:
             return False
@@ -38,6 +37,6 @@ class HiddenState:
         at_home = (shape.steered is not False or shape.columns <= 1) and not (
             shape.amounts or shape.confounded or shape.timing.settles
         )
-        precedent = training.precedent.get("hidden-state")
-        policies = train(training, precedent=precedent.policies if precedent else None)
-        yield Candidate("hidden-state", policies, ranks.CONTROLLER if at_home else ranks.OTHER)
+        trainer = Trainer(training)
+        for each in offers(trainer, trainer.partition()):
+            yield each if at_home else replace(each, rank=ranks.OTHER + each.rank)

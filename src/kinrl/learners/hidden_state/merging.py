@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from kinrl.arrays import Ints
-from kinrl.learners.hidden_state.selection import PolicySelection
+from kinrl.learners.hidden_state.candidates import Recipe
+from kinrl.learners.hidden_state.group import Group
 from kinrl.models.behaviour import favoured
 from kinrl.policies.partition import Partition
 from kinrl.policies.tasks import Choice
@@ -33,31 +34,31 @@ def with_few_tiny_groups(partition: Partition, rows: np.ndarray) -> Partition:
     return partition.merged(hosts)
 
 
-def hosts_of(selections: Sequence[PolicySelection]) -> Ints:
+def hosts_of(groups: Sequence[Group]) -> Ints:
     """`[groups]`: the larger group that each should join, or itself.
 
     A group joins another if a hidden-state model finds the worlds alike, and the other's plan serves it as well
     as its own. The second test keeps apart tasks whose rewards differ a little, but in a way that matters.
     """
-    order = np.argsort([-selection.episodes.rows for selection in selections], kind="stable")
-    hosts = np.arange(len(selections))
+    order = np.argsort([-each.episodes.rows for each in groups], kind="stable")
+    hosts = np.arange(len(groups))
 
     @cache
     def likelihoods(modeller: int, subject: int) -> np.ndarray:
-        pairs = zip(selections[modeller].halves, selections[subject].halves[::-1], strict=True)
+        pairs = zip(groups[modeller].halves, groups[subject].halves[::-1], strict=True)
         return np.concatenate([unseen.data.world_log_likelihoods(known.tables) for known, unseen in pairs])
 
     def deficit(modeller: int, subject: int) -> float:
         """An upper limit on what the subject's episodes lose under the other's model."""
         losses = likelihoods(subject, subject) - likelihoods(modeller, subject)
-        return float((losses.sum() + np.sqrt(len(losses)) * losses.std()) / selections[subject].episodes.rows)
+        return float((losses.sum() + np.sqrt(len(losses)) * losses.std()) / groups[subject].episodes.rows)
 
     for place, group in enumerate(order):
         for host in [other for other in order[:place] if hosts[other] == other][:_HOSTS]:
-            if _loggers_know_better(selections[host], selections[group]):
+            if _loggers_know_better(groups[host], groups[group]):
                 continue
             alike = min(deficit(host, group), deficit(group, host)) < _SAME_WORLD
-            if alike and (_serves(selections[host], selections[group]) or _serves(selections[group], selections[host])):
+            if alike and (_serves(groups[host], groups[group]) or _serves(groups[group], groups[host])):
                 hosts[group] = host
                 break
     return hosts
@@ -76,12 +77,12 @@ def without_twins(
     return merged, tuple(choices[hosts[partition.labels[members[0]]]] for members in merged.members)
 
 
-def _loggers_know_better(larger: PolicySelection, smaller: PolicySelection) -> bool:
+def _loggers_know_better(larger: Group, smaller: Group) -> bool:
     """Whether both have skilled loggers, whose ways set them apart, and too few rows to show that this misled."""
     return (
         smaller.shared.skilled
         and smaller.episodes.rows < _ROWS_TO_OVERRULE
-        and all(favoured(selection.episodes).any() for selection in (larger, smaller))
+        and all(favoured(each.episodes).any() for each in (larger, smaller))
     )
 
 
@@ -89,16 +90,18 @@ def _same_rule(one: Choice, other: Choice) -> bool:
     return one.policy is other.policy or (one.method == other.method == "constant" and one.setting == other.setting)
 
 
-def _serves(giver: PolicySelection, taker: PolicySelection) -> bool:
+def _serves(giver: Group, taker: Group) -> bool:
     """Whether the giver's plan keeps most of what the taker's own gains over its worst constant policy."""
     own, worst = worth_range(taker)
-    given = sum(taker.worth(giver.halves[side][taker.plan], 1 - side) for side in (0, 1))
-    return own - given <= _SAME_POLICY * (own - worst)
+    return own - _worth(giver, taker.plan, taker) <= _SAME_POLICY * (own - worst)
 
 
-def worth_range(selection: PolicySelection) -> tuple[float, float]:
+def worth_range(group: Group) -> tuple[float, float]:
     """The worth of a group's own plan, and of its worst constant policy."""
-    own, *constants = (
-        sum(selection.own_worth(each, side) for side in (0, 1)) for each in (selection.plan, *selection.constants)
-    )
-    return own, min(constants)
+    return _worth(group, group.plan, group), min(_worth(group, each, group) for each in group.halves[0].constants)
+
+
+def _worth(maker: Group, recipe: Recipe, judge: Group) -> float:
+    """Of the policy that each half of one group makes, to the other half of another."""
+    halves = zip(maker.halves, judge.halves[::-1], strict=True)
+    return sum(other.worth(own[recipe], tabular=judge.tabular) for own, other in halves)

@@ -1,0 +1,41 @@
+"""The candidates that planning offers. The selector chooses among them, as among any learner's."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kinrl.learners import ranks
+from kinrl.learners.hidden_state.candidates import Recipe
+from kinrl.learners.hidden_state.training import Trainer
+from kinrl.learners.protocol import Candidate
+from kinrl.policies.partition import Partition
+
+PLAN, POOLED = "hidden-state", "hidden-state-pooled"
+_POWERS = (0.3, 0.0, 0.6)
+
+
+def offers(trainer: Trainer, partition: Partition) -> Iterator[Candidate]:
+    recipes = _recipes(trainer)
+    found = dict(zip(recipes, trainer.planned(partition, [each for each, _ in recipes.values()]), strict=True))
+    for name, (_, rank) in recipes.items():
+        yield trainer.candidate(name, found[name], rank)
+    if trainer.settings.sharing == "auto" and not trainer.pools:
+        name = min(recipes, key=lambda each: recipes[each][1]) if trainer.shared.skilled else next(iter(recipes))
+        pool = replace(found[name].pool, pooled=True)
+        policies = trainer.gathered(partition, (pool,) * partition.count, pool) if partition.count > 1 else found[name]
+        yield trainer.candidate(POOLED, policies, ranks.OTHER)
+
+
+def _recipes(trainer: Trainer) -> dict[str, tuple[Recipe, float]]:
+    """By name, each with its rank. Where the logger has favourites, a tie goes to the plan that keeps nearest them."""
+    method, informed = trainer.settings.method, trainer.shared.layout.with_logger
+    if method == "tempered":
+        return {f"tempered-{power:g}": (Recipe("tempered", power), place) for place, power in enumerate(_POWERS)}
+    recipes: dict[str, tuple[Recipe, float]] = {PLAN: (Recipe("model"), ranks.CONTROLLER)}
+    if informed:
+        recipes["hidden-state-leaning"] = Recipe("model", 0.3), ranks.ANCHORED - 0.1
+        recipes["hidden-state-anchored"] = Recipe("model", 1.0), ranks.ANCHORED - 0.2
+    if informed and method == "auto":
+        recipes["hidden-state-cloned"] = Recipe("cloned"), ranks.LOGGER - 0.1
+    if method == "auto" and not trainer.training.shape.steered:
+        recipes["hidden-state-constant"] = Recipe("constant"), ranks.CONSTANT
+    return recipes
