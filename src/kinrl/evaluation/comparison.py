@@ -165,7 +165,7 @@ class Comparison:
         if self.modelled:
             replays = [each.replay for each in self.both]
             doubts = [max(each.extrapolated(gain.estimate), each.untried(gain.estimate)) for each in replays]
-            if simulated and (delivered := self.own.delivered):
+            if delivered := self.own.delivered:
                 # Each training finds its own way out of the log.
                 doubts.append(delivered.replay.extrapolated(gain.estimate))
             guessed = _EXTRAPOLATED * max(doubts)

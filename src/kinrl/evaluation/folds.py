@@ -160,8 +160,9 @@ class Part:
         model, episodes = self.group.model, self.log.episodes
         if self.is_exact:
             owners = episodes.per_row(np.arange(len(episodes)))[self.held]
-            return LabelWorld(episodes, None, self.seed, owners[np.unique(self.places, return_index=True)[1]])
-        return LabelWorld(self.held_episodes, model.states if model and self.by_beliefs else None, self.seed)
+            return LabelWorld(episodes, episodes, None, self.seed, owners[np.unique(self.places, return_index=True)[1]])
+        states = model.states if model and self.by_beliefs else None
+        return LabelWorld(self.held_episodes, episodes, states, self.seed)
 
     @lazy
     def surprises(self) -> Surprises:

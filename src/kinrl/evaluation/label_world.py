@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, means_by, occurrences_before
+from kinrl.arrays import Bools, Floats, Ints, means_by, occurrences_before
 from kinrl.caching import lazy
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.splits import LONGEST_PIECE
@@ -13,8 +13,8 @@ from kinrl.models.chain import EmissionLayout, ModelData
 from kinrl.models.dependence import without_noise
 from kinrl.models.overrides import Overrides
 from kinrl.models.rewards import standardized
-from kinrl.models.rollout import moments, returns, runs_for
-from kinrl.models.tabular import Tabular
+from kinrl.models.rollout import Moment, moments, returns, runs_for
+from kinrl.models.tabular import TableRuns, Tabular
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.model import Model
 from kinrl.policies.protocol import FittedPolicy
@@ -24,8 +24,11 @@ _RUN_STEPS = 20_000
 
 class ModelRun(NamedTuple):
     returns: Floats
+    guessed: float
+    """The share of decisions from a run's first move that a table has no row for."""
     novelty: float
-    """The share of decisions from the first move that its observation's rows never made; 0 in a hidden-state model."""
+    """The share from its first move that it has made, beside some label, oftener than the whole log did. By Laplace's
+    rule it has then probably met an outcome that the log missed."""
     depleted: float
     """How much of the value would be lost, where a move pays less each time that an episode makes it again, or
     where a prize that was seen once was luck."""
@@ -34,9 +37,12 @@ class ModelRun(NamedTuple):
 class LabelWorld:
     """It has so many `states`, or with None takes the observation for the state. It answers in the log's units."""
 
-    def __init__(self, logged: Episodes, states: int | None, seed: list[int], starts: Ints | None = None) -> None:
-        """`starts` is for a deterministic log, whose rows the policy has seen: the episodes that runs begin as."""
-        self.logged, self.seed, self.starts = logged, seed, starts
+    def __init__(
+        self, logged: Episodes, whole: Episodes, states: int | None, seed: list[int], starts: Ints | None = None
+    ) -> None:
+        """`logged` is the held-out part of the `whole`. `starts` is for a deterministic log, whose rows the policy has
+        seen: the episodes that runs begin as."""
+        self.logged, self.whole, self.seed, self.starts = logged, whole, seed, starts
         self.model: Model | Tabular
         self.depletion: Floats | None = None
         episodes, self.unit = standardized(without_noise(logged))
@@ -57,26 +63,53 @@ class LabelWorld:
             starts = rng.integers(len(logged), size=runs_for(logged.rows, min(len(discounts), 50), _RUN_STEPS))
         own = policy.for_tasks(logged.tasks[starts])
         given = _OnCodes(own, logged) if own.reads_numbers else own, self.firsts[starts]
-        level = self.level * discounts.sum()
-        if not isinstance(model, Tabular):
-            met = [*moments(model, *given, len(discounts), rng)]
-            lost = self.unit * self._overrides.worsening(met, discounts)
-            return ModelRun(self.unit * returns(met, discounts) + level, 0.0, lost)
-        earned, novelty, cells = model.runs(*given, discounts, rng)
-        return ModelRun(self.unit * earned + level, novelty, self._depleted(cells, discounts))
+        if isinstance(model, Tabular):
+            run = self._by_counts(model, model.runs(*given, discounts, rng), discounts)
+        else:
+            run = self._in_model([*moments(model, *given, len(discounts), rng)], discounts)
+        earned = self.unit * run.returns + self.level * discounts.sum()
+        return run._replace(returns=earned, depleted=self.unit * run.depleted)
 
     @lazy
     def _overrides(self) -> Overrides:
         """An interval has the sampling error already."""
         return replace(Overrides.of(self.logged), doubt=0.0)
 
-    def _depleted(self, cells: Ints, discounts: Floats) -> float:
-        if self.depletion is None:
-            return 0.0
-        runs = cells.shape[1]
-        again = occurrences_before((cells * runs + np.arange(runs)).ravel()).reshape(cells.shape).clip(max=1)
-        lost = (self.depletion[again, cells] * (cells >= 0)).mean(axis=1) @ discounts[: len(cells)]
-        return max(float(self.unit * lost), 0)
+    def _in_model(self, met: list[Moment], discounts: Floats) -> ModelRun:
+        seen, moves = np.array([each.observations for each in met]), np.array([each.moves for each in met])
+        weights = discounts[: len(met), None] * [each.survival for each in met]
+        novelty = _share_from_first(self._beyond_the_log(seen, moves), weights)
+        return ModelRun(returns(met, discounts), 0.0, novelty, self._overrides.worsening(met, discounts))
+
+    def _by_counts(self, table: Tabular, runs: TableRuns, discounts: Floats) -> ModelRun:
+        cells, (symbols, moves) = runs.cells, np.divmod(runs.cells, table.counts.shape[1])
+        weights, guessed = discounts[: len(cells), None] * (cells >= 0), table.counts.flat[cells] == 0
+        guessed[1:] |= table.lost.flat[cells[:-1]]
+        # Without noise, one row shows all that a move can do. After a guess, a run may be where it could never get.
+        beyond = self._beyond_the_log(table.alphabet.codes[symbols], moves) & (self.starts is None)
+        beyond[1:] &= ~np.maximum.accumulate(guessed)[:-1]
+        lost = 0 if self.depletion is None else self.depletion[_met_before(cells).clip(max=1), cells]
+        depleted = max(float((lost * weights).mean(axis=1).sum()), 0)
+        return ModelRun(runs.returns, _share_from_first(guessed, weights), _share_from_first(beyond, weights), depleted)
+
+    def _beyond_the_log(self, seen: Ints, moves: Ints) -> Bools:
+        """`[steps, runs]`, as is `moves`; `seen` has the columns as well."""
+        whole, beyond = self.whole, np.zeros(moves.shape, bool)
+        width = whole.action_count + 1
+        for place, column in enumerate(whole.observations.T):
+            counts = np.bincount(column.astype(int) * width + whole.moves, minlength=whole.code_counts[place] * width)
+            cells = seen[..., place].astype(int) * width + moves
+            beyond |= (seen[..., place] != NO_NEWS) & (_met_before(cells) >= counts[cells])
+        return beyond
+
+
+def _met_before(cells: Ints) -> Ints:
+    """`[steps, runs]`: how often each run has already met its cell."""
+    return occurrences_before((cells * cells.shape[1] + np.arange(cells.shape[1])).ravel()).reshape(cells.shape)
+
+
+def _share_from_first(marked: Bools, weights: Floats) -> float:
+    return float(np.average(np.maximum.accumulate(marked), weights=weights))
 
 
 class _OnCodes(FittedPolicy):

@@ -225,12 +225,12 @@ class Replay:
     def extrapolated(self, gain: float, *, excused: float = 0.0) -> float:
         """How much of a gain rests on situations unlike any logged, by the simulators, tables or counts of doses.
 
-        There the policy may lose its gain. Among numbers it may also earn a whole spread of the logger's rewards less.
+        There the policy may lose its gain, or earn a whole spread of the logger's rewards less.
         The share of a simulator's plain novelty that is `excused` does not count.
         """
         found = [(own.novelty - excused * own.plain_novelty) * max(abs(gain), usual.stake) for own, usual in self._runs]
-        modelled = [each.modelled for each in self.parts if each.modelled]
-        found += [max(each.novelty * abs(gain), each.depleted) for each in modelled]
+        modelled = [(each.modelled, each.part.stake) for each in self.parts if each.modelled]
+        found += [max(max(run.guessed, run.novelty) * abs(gain), run.novelty * stake, run.depleted) for run, stake in modelled]
         if self.estimand.log.episodes.timing.counts_actions and not self._runs:
             found += [each.overdosed * max(abs(gain), each.part.stake) for each in self.parts]
         lingered = [(own.outside - usual.outside).clip(min=0) @ [usual.stake, abs(gain)] for own, usual in self._runs]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from kinrl.arrays import Bools, Floats, Ints, draw, means_by, sums_by
+from kinrl.arrays import Bools, Floats, Ints, draw, means_by, one_hot, sums_by
 from kinrl.logs.episodes import Episodes
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.protocol import Policy
@@ -17,8 +17,6 @@ _CLEARLY = 3.3
 
 class TableRuns(NamedTuple):
     returns: Floats
-    novelty: float
-    """The share of decisions from a run's first move that was never logged there."""
     cells: Ints
     """`[steps, runs]`, with -1 once a run has ended."""
 
@@ -79,6 +77,16 @@ class Tabular:
             values = self.mixed(self.backed_up(values, ratio, 0.5), chances)
         return float(values[self.alphabet.symbols(firsts)].mean())
 
+    def visits(self, actions: Ints, firsts: Ints, steps: int) -> Floats:
+        """`[symbols]`: how often an episode of so many steps meets each, if it takes this action at each."""
+        symbols, moves = np.arange(len(actions)), self.counts.shape[1]
+        shares = np.column_stack([one_hot(actions, moves - 1) * (1 - self.forced[:, None]), self.forced])
+        rates, here = shares / self.counts.clip(min=1e-9), np.bincount(self.alphabet.symbols(firsts), minlength=len(symbols))
+        here, total = here / len(firsts), np.zeros(len(symbols))
+        for _ in range(steps):
+            here, total = (here[:, None] * rates).ravel() @ self.arrivals, total + here
+        return total
+
     def depletion(self, episodes: Episodes) -> Floats | None:
         """`[2, cells]`: how much less than its mean a cell pays on an episode's first visit, and on later ones. None
         unless it clearly pays less on those, as where something is used up."""
@@ -109,7 +117,7 @@ class Tabular:
         means = np.divide(self.rewards, counts, out=guesses, where=counts > 0)
         totals, bounds = np.append(0, self.arrivals.data.cumsum()), self.arrivals.indptr
         symbols, memory = self.alphabet.symbols(firsts), policy.begin(firsts)
-        earned, alive, logged, decisions = np.zeros(runs), np.ones(runs, bool), np.ones(runs, bool), np.zeros(2)
+        earned, alive = np.zeros(runs), np.ones(runs, bool)
         visited, luck = [], rng.random(runs)
         barred_shares, barred_rewards = self._barriers
         for discount in discounts:
@@ -119,9 +127,6 @@ class Tabular:
             barred = ~tried & (luck < barred_shares[taken])
             earned += discount * alive * np.where(barred, barred_rewards[taken], means[symbols, taken])
             visited.append(np.where(alive, symbols * moves + taken, -1))
-            logged &= tried
-            decisions += discount * (alive & ~logged).sum(), discount * alive.sum()
-            logged &= ~self.lost[symbols, taken]
             cells = symbols * moves + np.where(tried, taken, draw(counts[symbols] + 1e-12, rng))
             places = totals.searchsorted(totals[bounds[cells]] + rng.random(runs) * counts.flat[cells], "right") - 1
             alive &= barred | (places < bounds[cells + 1])
@@ -129,7 +134,7 @@ class Tabular:
                 break
             symbols = np.where(barred, symbols, self.arrivals.indices.take(places, mode="clip"))
             memory = policy.advance(memory, taken, self.alphabet.codes[symbols])
-        return TableRuns(earned, float(decisions[0] / decisions[1]), np.array(visited))
+        return TableRuns(earned, np.array(visited))
 
     @cached_property
     def _barriers(self) -> tuple[Floats, Floats]:

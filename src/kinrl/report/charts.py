@@ -230,7 +230,7 @@ def learning(choice: Choice, candidates: Sequence[tuple[str, float, bool]]) -> F
 
 
 def ranked(choice: Choice, actions: Sequence[str]) -> list[tuple[str, float, bool]]:
-    """The leading candidates that a saved group ranked for itself: each one's name, its lead, and whether it was taken."""
+    """Those that a group saved as its leading candidates: each one's name, its lead, and whether it was taken."""
     chosen = ("pool", 0) if choice.pooled else (choice.method, choice.setting)
     scores = sorted(choice.search.scores, key=lambda score: -score.lead)
     found = [(_candidate(each, actions), each.lead, (each.method, each.setting) == chosen) for each in scores]

@@ -2,28 +2,47 @@
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints, means_by, one_hot
+from kinrl.arrays import Bools, Floats, Ints, means_by, one_hot
 from kinrl.logs.episodes import Episodes
+from kinrl.models.markov import is_deterministic
 from kinrl.models.tabular import Tabular
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.deterministic import DeterministicController
 
-_MAX_SWEEPS = 300
+_MAX_SWEEPS, _MAX_REPLANS, _NEGLIGIBLE = 300, 20, 0.01
 
 
 def table_policy(episodes: Episodes, alphabet: Alphabet, discount: float) -> DeterministicController:
     """The best logged action at each observation, with each one's edge shrunk by how noisy the edges are."""
     model = Tabular.of(episodes, alphabet)
-    rough = _planned(model, discount, 1.0)[1]
-    actions = _planned(model, discount, _caution(episodes, model, rough, discount))[0]
+    tried = model.counts[:, :-1] > 0
+    tried[~tried.any(axis=1)] = tried.any(axis=0)
+    caution = _caution(episodes, model, _planned(model, tried, discount, 1.0)[1], discount)
+    actions = _planned(model, tried, discount, caution)[0]
+    for _ in range(0 if is_deterministic(episodes) else _MAX_REPLANS):
+        if not (overused := _overused(model, actions, episodes, discount)).any():
+            break
+        tried[overused, actions[overused]] = False
+        actions = _planned(model, tried, discount, caution)[0]
     used, nodes = np.unique(actions, return_inverse=True)
     successor = np.tile(nodes.astype(np.int16)[None, :, None], (episodes.action_count + 1, 1, len(used)))
     return DeterministicController(alphabet, nodes.astype(np.int16), one_hot(used, episodes.action_count), successor)
 
 
-def _planned(model: Tabular, discount: float, caution: float) -> tuple[Ints, Floats]:
-    tried = model.counts[:, :-1] > 0
-    tried[~tried.any(axis=1)] = tried.any(axis=0)
+def _overused(model: Tabular, actions: Ints, episodes: Episodes, discount: float) -> Bools:
+    """`[symbols]`: one episode would make this move oftener than the whole log did, though a commoner one is open.
+
+    By Laplace's rule it would then probably meet an outcome that those few rows missed, as where a worn part that was
+    left alone happened to get no worse.
+    """
+    counts, symbols = model.counts[:, :-1], np.arange(len(actions))
+    steps = discount ** np.arange(min(episodes.longest, _MAX_SWEEPS)) > _NEGLIGIBLE
+    visits = model.visits(actions, episodes.observations[episodes.firsts], int(steps.sum()))
+    own = counts[symbols, actions]
+    return (visits > own) & (own < counts.max(axis=1))
+
+
+def _planned(model: Tabular, tried: Bools, discount: float, caution: float) -> tuple[Ints, Floats]:
     values: Floats = np.zeros(len(tried))
     for _ in range(_MAX_SWEEPS):
         by_move, earlier = model.backed_up(values, discount, caution), values
