@@ -22,22 +22,25 @@ def test_a_logger_without_likings_is_never_overridden():
     assert overrides_in([0] * 6, [0, 0, 0, 0, 0, 1], [0.5] * 6).longest is None
 
 
-def run(rewards, overrides):
+def run(seen, moves, overrides):
     one = np.ones(1)
+    steps = zip(seen, moves, overrides, strict=True)
     return [
-        Moment(one, one, np.zeros(1, int), np.array([own]), reward * one, 0 * one, one)
-        for reward, own in zip(rewards, overrides, strict=True)
+        Moment(one, np.array([[int(at)]]), np.array([int(move)]), np.array([own == "1"]), one, one, one)
+        for at, move, own in steps
     ]
 
 
 @pytest.mark.parametrize(
-    ("rewards", "overrides", "lost"),
+    ("seen", "moves", "overrides", "doubted"),
     [
-        ([0, -1, -2, -3, 0, 0], [True] * 6, 1 + 2),
-        ([0, 1, 2, 3, 0, 0], [True] * 6, 0),
-        ([0, -1, -2, -3, -4, -5], [True, True, True, False, True, True], 0),
-        ([9, 0, -2, -4, -6, 0], [False] + [True] * 5, 2),
+        ("00000000", "00000000", "11111111", "00011111"),
+        ("01010101", "00000000", "11111111", "00000011"),
+        ("00000000", "00011100", "11111111", "00000000"),
+        ("00000000", "00000000", "00000000", "00000000"),
+        ("10000111", "10000111", "01111000", "00001111"),
     ],
 )
-def test_a_fall_goes_on_once_the_longest_stretch_is_passed(rewards, overrides, lost):
-    assert Overrides(np.array([3])).worsening(run(rewards, overrides), np.ones(6)) == lost
+def test_all_that_follows_a_longer_override_than_any_logged_is_in_doubt(seen, moves, overrides, doubted):
+    found = Overrides(np.array([3, 3])).prolonged(run(seen, moves, overrides))
+    assert found[:, 0].tolist() == [each == "1" for each in doubted]

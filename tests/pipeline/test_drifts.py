@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from drift_worlds import MeasuredBridge, Queue, Reactor, Room, Seats, Shelf
+from drift_worlds import Bridge, MeasuredBridge, Queue, Reactor, Room, Seats, Shelf
 from numeric_worlds import World
 from players import player_of
 
@@ -51,6 +51,23 @@ def shortfalls(world, seeds, **options):
 def test_letting_a_queue_grow_is_seldom_delivered_and_never_called_better():
     lost, verdicts = shortfalls(Queue(), range(6), categorical=["x0"])
     assert np.median(lost) < 0.02 and "better" not in verdicts[lost > 0.02]
+
+
+class Alarmed(Bridge):
+    """All that is seen of the worse grades is that they are at least the third."""
+
+    def observe(self, rng):
+        return self.grade.clip(max=2)
+
+
+@pytest.mark.parametrize("kind", [Bridge, Alarmed])
+@pytest.mark.parametrize("rows", [1500, 4000])
+def test_a_deck_that_happened_to_get_no_worse_is_not_taken_to_be_safe_to_leave(kind, rows):
+    world, options = kind(), {"discount": kind.discount, "observation": "x*", "categorical": ["x0"]}
+    logger = world.logger_value()
+    for seed in range(4):
+        assert kinrl.evaluate(log := world.log(rows, seed), "always=0", **options).verdict != "better"
+        assert world.value(player_of(world, kinrl.fit(log, seed=seed, **options))) > logger
 
 
 def test_an_action_is_not_credited_with_the_states_in_which_the_logger_chose_it():

@@ -9,6 +9,7 @@ from players import player_of
 from trainings import candidate_of, training_on, true_value
 
 import kinrl
+from kinrl.evaluation.label_world import LabelWorld
 from kinrl.evaluation.targets import always
 from kinrl.learners.simulated import simulator_of
 from kinrl.models.tabular import Tabular
@@ -83,19 +84,26 @@ def corridor(rows):
 
 
 def run(table, firsts, action):
-    return table.runs(
-        DeterministicController.always(action, 2, 1), firsts, 0.5 ** np.arange(4), np.random.default_rng(0)
-    )[:2]
+    policy = DeterministicController.always(action, 2, 1)
+    return table.runs(policy, firsts, 0.5 ** np.arange(4), np.random.default_rng(0)).returns
 
 
 def test_a_table_holds_a_policy_in_its_loop_and_counts_the_moves_that_it_guesses():
     steps = [("hall", "go", -1.0, False), ("door", "wait", -2.0, False), ("door", "go", 8.0, True)]
-    table, firsts = corridor([(episode, *step) for episode in range(3) for step in steps])
-    earned, novelty = run(table, firsts, 0)
-    assert (earned.tolist(), novelty) == ([-1 + 8 / 2] * 3, 0)
-    earned, novelty = run(table, firsts, 1)
-    assert earned == pytest.approx(-2 * (1 + 1 / 2 + 1 / 4 + 1 / 8)), "waiting has never led on"
-    assert novelty == 1
+    rows = [(episode, *step) for episode in range(3) for step in steps]
+    table, firsts = corridor(rows)
+    assert run(table, firsts, 0).tolist() == [-1 + 8 / 2] * 3
+    assert run(table, firsts, 1) == pytest.approx(-2 * (1 + 1 / 2 + 1 / 4 + 1 / 8)), "waiting has never led on"
+    world = LabelWorld(episodes := episodes_of(rows), episodes, None, [0])
+    runs = [world.run(DeterministicController.always(action, 2, 1), 0.5 ** np.arange(4)) for action in (0, 1)]
+    assert [(each.guessed, each.novelty) for each in runs] == [(0, 0), (1, 1)]
+
+
+def test_a_move_is_in_doubt_once_a_run_has_made_it_oftener_than_the_log():
+    steps = [("door", "go", -1.0, False), *[("door", "wait", -2.0, False)] * 2, ("door", "go", 8.0, True)]
+    world = LabelWorld(episodes := episodes_of([(0, *step) for step in steps]), episodes, None, [0])
+    run = world.run(DeterministicController.always(1, 2, 1), np.ones(5))
+    assert (run.guessed, run.novelty) == (0, pytest.approx(3 / 5))
 
 
 def test_a_move_that_is_barred_elsewhere_may_hold_a_policy_where_it_was_never_logged():
@@ -103,7 +111,7 @@ def test_a_move_that_is_barred_elsewhere_may_hold_a_policy_where_it_was_never_lo
     rows = [(episode, *step) for episode in range(3) for step in steps]
     rows += [(3, "lift", "wait", -4.0, True), (4, "lift", "wait", -4.0, True)]
     table, firsts = corridor(rows)
-    earned, _ = run(table, firsts[:1].repeat(2000, axis=0), 1)
+    earned = run(table, firsts[:1].repeat(2000, axis=0), 1)
     held = np.isclose(earned, -2 * (1 + 1 / 2 + 1 / 4 + 1 / 8))
     assert held.mean() == pytest.approx(1 / 2, abs=0.04), "waiting leads nowhere at the door, and leads on at the lift"
     in_hall = -1 + ((-2 * 6 - 4 * 2) / 8 - (7 * 3 - 2 * 6 - 4 * 2) / 14)

@@ -134,6 +134,7 @@ def test_a_table_knows_what_going_round_a_picked_patch_loses(regrows):
             picked.add((place, action))
             place = (place + action) % 4
     frame = pl.DataFrame(rows, ["episode", "observation", "action", "reward"], orient="row")
-    world = LabelWorld(kinrl.read_log(frame, propensity=0.5).episodes, None, [0])
+    episodes = kinrl.read_log(frame, propensity=0.5).episodes
+    world = LabelWorld(episodes, episodes, None, [0])
     run = world.run(DeterministicController.always(1, 2, 1), np.ones(10))
     assert run.returns.mean() - run.depleted == pytest.approx(10 if regrows else 4, abs=1e-6)

@@ -1,6 +1,5 @@
 """A hidden-state model of held-out episodes, or their counts by observation, in which to run a policy."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.splits import LONGEST_PIECE
 from kinrl.models.chain import EmissionLayout, ModelData
 from kinrl.models.dependence import without_noise
-from kinrl.models.overrides import Overrides
+from kinrl.models.overrides import Overrides, dead_ends
 from kinrl.models.rewards import standardized
 from kinrl.models.rollout import Moment, moments, returns, runs_for
 from kinrl.models.tabular import TableRuns, Tabular
@@ -27,8 +26,7 @@ class ModelRun(NamedTuple):
     guessed: float
     """The share of decisions from a run's first move that a table has no row for."""
     novelty: float
-    """The share from its first move that it has made, beside some label, oftener than the whole log did. By Laplace's
-    rule it has then probably met an outcome that the log missed."""
+    """The share from its first that goes beyond the whole log, by how often or how long it makes one move."""
     depleted: float
     """How much of the value would be lost, where a move pays less each time that an episode makes it again, or
     where a prize that was seen once was luck."""
@@ -72,28 +70,34 @@ class LabelWorld:
 
     @lazy
     def _overrides(self) -> Overrides:
-        """An interval has the sampling error already."""
-        return replace(Overrides.of(self.logged), doubt=0.0)
+        return Overrides.of(self.whole)
 
     def _in_model(self, met: list[Moment], discounts: Floats) -> ModelRun:
         seen, moves = np.array([each.observations for each in met]), np.array([each.moves for each in met])
         weights = discounts[: len(met), None] * [each.survival for each in met]
-        novelty = _share_from_first(self._beyond_the_log(seen, moves), weights)
-        return ModelRun(returns(met, discounts), 0.0, novelty, self._overrides.worsening(met, discounts))
+        beyond = self._oftener_than_logged(seen, moves) | self._overrides.prolonged(met)
+        return ModelRun(returns(met, discounts), 0.0, _share_from_first(beyond, weights), 0.0)
 
     def _by_counts(self, table: Tabular, runs: TableRuns, discounts: Floats) -> ModelRun:
-        cells, (symbols, moves) = runs.cells, np.divmod(runs.cells, table.counts.shape[1])
+        cells, width = runs.cells, table.counts.shape[1]
+        symbols, moves = cells // width, cells % width
         weights, guessed = discounts[: len(cells), None] * (cells >= 0), table.counts.flat[cells] == 0
         guessed[1:] |= table.lost.flat[cells[:-1]]
+        beyond = self._oftener_than_logged(table.alphabet.codes[symbols], moves)
+        beyond |= self._overrides.outlasted(moves, dead_ends(self.whole, table.alphabet)[symbols, moves])
         # Without noise, one row shows all that a move can do. After a guess, a run may be where it could never get.
-        beyond = self._beyond_the_log(table.alphabet.codes[symbols], moves) & (self.starts is None)
+        beyond &= self.starts is None
         beyond[1:] &= ~np.maximum.accumulate(guessed)[:-1]
         lost = 0 if self.depletion is None else self.depletion[_met_before(cells).clip(max=1), cells]
         depleted = max(float((lost * weights).mean(axis=1).sum()), 0)
         return ModelRun(runs.returns, _share_from_first(guessed, weights), _share_from_first(beyond, weights), depleted)
 
-    def _beyond_the_log(self, seen: Ints, moves: Ints) -> Bools:
-        """`[steps, runs]`, as is `moves`; `seen` has the columns as well."""
+    def _oftener_than_logged(self, seen: Ints, moves: Ints) -> Bools:
+        """`[steps, runs]`, as is `moves`; `seen` has the columns as well.
+
+        A run that has made a move beside some label oftener than the whole log did has probably, by Laplace's rule, met
+        an outcome that the log missed.
+        """
         whole, beyond = self.whole, np.zeros(moves.shape, bool)
         width = whole.action_count + 1
         for place, column in enumerate(whole.observations.T):

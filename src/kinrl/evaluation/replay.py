@@ -230,7 +230,9 @@ class Replay:
         """
         found = [(own.novelty - excused * own.plain_novelty) * max(abs(gain), usual.stake) for own, usual in self._runs]
         modelled = [(each.modelled, each.part.stake) for each in self.parts if each.modelled]
-        found += [max(max(run.guessed, run.novelty) * abs(gain), run.novelty * stake, run.depleted) for run, stake in modelled]
+        found += [
+            max(max(run.guessed, run.novelty) * abs(gain), run.novelty * stake, run.depleted) for run, stake in modelled
+        ]
         if self.estimand.log.episodes.timing.counts_actions and not self._runs:
             found += [each.overdosed * max(abs(gain), each.part.stake) for each in self.parts]
         lingered = [(own.outside - usual.outside).clip(min=0) @ [usual.stake, abs(gain)] for own, usual in self._runs]
@@ -248,6 +250,11 @@ class Replay:
         if parts[0].part.owner.steers_numbers:
             share = max(share, np.mean([each.overdosed for each in parts]))
         return float(share * max(abs(gain), self.stake))
+
+    @property
+    def novelty(self) -> float:
+        """The share of decisions that go beyond the whole log, by the models of labels."""
+        return float(np.mean([each.modelled.novelty if each.modelled else 0 for each in self.parts]))
 
     @property
     def is_exact(self) -> bool:

@@ -1,7 +1,7 @@
-"""What a policy risks by overriding the logger in the same way for longer than any logged episode did.
+"""Where a policy overrides the logger in the same way for longer than any logged episode did.
 
-A logger that corrects a drift never lets it go far. A hidden-state model therefore has no state for where it leads, and
-lets a cold room or a long queue recover unaided. So a reward that has been falling is taken to go on falling.
+A logger that corrects a drift never lets it go far. A model therefore has no state for where it leads, and lets a
+cold room or a long queue recover unaided.
 """
 
 from collections.abc import Sequence
@@ -9,20 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Bools, Ints
 from kinrl.logs.episodes import Episodes
 from kinrl.models import behaviour
-from kinrl.models.rollout import Moment, moments, returns
-from kinrl.policies.model import Model
-from kinrl.policies.protocol import Policy
+from kinrl.models.rollout import Moment
+from kinrl.policies.alphabet import Alphabet
 
 
 @dataclass(frozen=True, eq=False)
 class Overrides:
     longest: Ints | None
     """`[actions]`: the most rows running that took each against the logger's liking. None if it shows no likings."""
-    doubt: float = 0.0
-    """How much steeper the fall of standardised rewards may be than a model shows."""
 
     @classmethod
     def of(cls, episodes: Episodes) -> "Overrides":
@@ -32,27 +29,36 @@ class Overrides:
         firsts = np.flatnonzero(moves != episodes.lagged(moves, -1))
         longest = np.full(episodes.action_count + 1, behaviour.STRETCH)
         np.maximum.at(longest, moves[firsts], np.diff(firsts, append=episodes.rows))
-        return cls(longest[:-1], episodes.rows**-0.5)
+        return cls(longest[:-1])
 
-    def worsening(self, met: Sequence[Moment], discounts: Floats) -> float:
-        """The mean loss of these runs if, past the `longest`, rewards kept the slope that they had in the override."""
+    def prolonged(self, met: Sequence[Moment]) -> Bools:
+        """`[steps, runs]`: by now an override has outlasted the `longest` while nothing seen changed, or has lasted
+        twice as long."""
+        moves, overrides = np.array([each.moves for each in met]), np.array([each.overrides for each in met])
+        still = _unchanged(np.array([each.observations for each in met])).all(axis=2)
+        return self.outlasted(moves, overrides & still) | self.outlasted(moves, overrides, times=2)
+
+    def outlasted(self, moves: Ints, counted: Bools, times: int = 1) -> Bools:
+        """`[steps, runs]` each: by now one move has been `counted` for more steps running than the `longest`."""
         if self.longest is None:
-            return 0.0
-        runs, forgone, loss = len(met[0].moves), returns(met, discounts).mean(), 0.0
-        lengths, last, first, known = np.zeros(runs, int), np.full(runs, -1), np.zeros(runs), np.ones(runs, bool)
-        for step, moment in enumerate(met):
-            lengths, last = (lengths * (moment.moves == last) + 1) * moment.overrides, moment.moves
-            worth = moment.rewards - moment.endings * forgone
-            first = np.where(lengths == 1, worth, first)
-            past = known & (lengths > self.longest.take(last, mode="clip"))
-            slopes = (first - worth)[past] / (lengths[past] - 1) + self.doubt
-            loss += float(slopes @ moment.survival[past] * (discounts[step:] @ np.arange(len(discounts) - step)))
-            known &= ~past
-        return max(loss / runs, 0)
+            return np.zeros(moves.shape, bool)
+        steps = np.arange(len(moves))[:, None]
+        repeats = steps - np.maximum.accumulate(steps * ~(counted & _unchanged(moves)))
+        return np.maximum.accumulate(repeats >= times * self.longest.take(moves, mode="clip"))
 
-    def returns(
-        self, model: Model, policy: Policy, firsts: Ints, discounts: Floats, rng: np.random.Generator
-    ) -> Floats:
-        """`[runs]`, each less the `worsening` of all."""
-        met = [*moments(model, policy, firsts, len(discounts), rng)]
-        return returns(met, discounts) - self.worsening(met, discounts)
+
+def dead_ends(episodes: Episodes, alphabet: Alphabet) -> Bools:
+    """`[symbols, moves]`: a choice that has never led away from an observation, which the logger's favourite does leave.
+
+    What such a label stands for may go on getting worse, as behind a warning light.
+    """
+    symbols, going, liked = alphabet.symbols(episodes.observations), episodes.followed, behaviour.favoured(episodes)
+    leaves, dead = episodes.endings.copy(), np.zeros((len(alphabet), episodes.action_count + 1), bool)
+    leaves[going] = symbols[going] != symbols[going + 1]
+    dead[symbols[liked & leaves], :-1] = not behaviour.is_blind(episodes)
+    dead[symbols[liked | leaves], episodes.moves[liked | leaves]] = False
+    return dead
+
+
+def _unchanged(by_step: Ints) -> Bools:
+    return by_step == np.concatenate([by_step[:1], by_step[:-1]])

@@ -79,10 +79,10 @@ class Tabular:
 
     def visits(self, actions: Ints, firsts: Ints, steps: int) -> Floats:
         """`[symbols]`: how often an episode of so many steps meets each, if it takes this action at each."""
-        symbols, moves = np.arange(len(actions)), self.counts.shape[1]
-        shares = np.column_stack([one_hot(actions, moves - 1) * (1 - self.forced[:, None]), self.forced])
-        rates, here = shares / self.counts.clip(min=1e-9), np.bincount(self.alphabet.symbols(firsts), minlength=len(symbols))
-        here, total = here / len(firsts), np.zeros(len(symbols))
+        chosen = one_hot(actions, self.counts.shape[1] - 1) * (1 - self.forced[:, None])
+        rates = np.column_stack([chosen, self.forced]) / self.counts.clip(min=1e-9)
+        here = np.bincount(self.alphabet.symbols(firsts), minlength=len(actions)) / len(firsts)
+        total = np.zeros(len(actions))
         for _ in range(steps):
             here, total = (here[:, None] * rates).ravel() @ self.arrivals, total + here
         return total

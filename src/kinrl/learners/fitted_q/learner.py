@@ -169,7 +169,7 @@ def _personal(training: Training, bellman: Bellman, solved: Solved, name: str, r
     choice, partition = _choice(training, found.policy, name), found.partition
     policies = TaskPolicies(training.rows.tasks, partition, (choice,) * partition.count, choice, None, found.traits)
     # The evidence for a continuum is far stronger than a held-out value could be, so it beats hard groups in a tie.
-    return Candidate(name, policies, ranks.PERSONAL + rank / 10 if found.by_degree else rank)
+    return Candidate(name, policies, ranks.PERSONAL + rank / ranks.OTHER if found.by_degree else rank)
 
 
 def _each_alone(training: Training) -> Iterator[Candidate]:

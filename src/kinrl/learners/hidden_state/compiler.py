@@ -9,7 +9,7 @@ from kinrl.learners.hidden_state.extraction import smallest_graph
 from kinrl.logs.episodes import Episodes, offsets_of
 from kinrl.models.controller import ControllerData, episode_weights, tempered
 from kinrl.models.overrides import Overrides
-from kinrl.models.rollout import moments
+from kinrl.models.rollout import moments, returns
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
 from kinrl.policies.controller import Controller
@@ -62,8 +62,13 @@ class _Trial:
         self.overrides, self.seed = Overrides.of(episodes), rng.integers(2**32)
 
     def returns(self, policy: FittedPolicy) -> Floats:
-        given = policy, self.firsts, self.discounts, np.random.default_rng(self.seed)
-        return np.concatenate([self.overrides.returns(model, *given) for model in self.models])
+        """A step that the models cannot vouch for is charged one spread of the rewards."""
+        rng, found = np.random.default_rng(self.seed), []
+        for model in self.models:
+            met = [*moments(model, policy, self.firsts, len(self.discounts), rng)]
+            doubted = self.overrides.prolonged(met) * [each.survival for each in met]
+            found.append(returns(met, self.discounts) - self.discounts[: len(met)] @ doubted)
+        return np.concatenate(found)
 
 
 def _imitation(

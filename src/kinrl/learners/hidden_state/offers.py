@@ -32,10 +32,10 @@ def _recipes(trainer: Trainer) -> dict[str, tuple[Recipe, float]]:
         return {f"tempered-{power:g}": (Recipe("tempered", power), place) for place, power in enumerate(_POWERS)}
     recipes: dict[str, tuple[Recipe, float]] = {PLAN: (Recipe("model"), ranks.CONTROLLER)}
     if informed:
-        recipes["hidden-state-leaning"] = Recipe("model", 0.3), ranks.ANCHORED - 0.1
-        recipes["hidden-state-anchored"] = Recipe("model", 1.0), ranks.ANCHORED - 0.2
+        recipes["hidden-state-leaning"] = Recipe("model", 0.3), ranks.LEANING_PLAN
+        recipes["hidden-state-anchored"] = Recipe("model", 1.0), ranks.ANCHORED_PLAN
     if informed and method == "auto":
-        recipes["hidden-state-cloned"] = Recipe("cloned"), ranks.LOGGER - 0.1
+        recipes["hidden-state-cloned"] = Recipe("cloned"), ranks.CLONED_CONTROLLER
     if method == "auto" and not trainer.training.shape.steered:
         recipes["hidden-state-constant"] = Recipe("constant"), ranks.CONSTANT
     return recipes

@@ -5,6 +5,7 @@ import numpy as np
 from kinrl.arrays import Bools, Floats, Ints, means_by, one_hot
 from kinrl.logs.episodes import Episodes
 from kinrl.models.markov import is_deterministic
+from kinrl.models.overrides import dead_ends
 from kinrl.models.tabular import Tabular
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.deterministic import DeterministicController
@@ -17,9 +18,12 @@ def table_policy(episodes: Episodes, alphabet: Alphabet, discount: float) -> Det
     model = Tabular.of(episodes, alphabet)
     tried = model.counts[:, :-1] > 0
     tried[~tried.any(axis=1)] = tried.any(axis=0)
+    # Without noise, one row shows all that a move can do.
+    if noisy := not is_deterministic(episodes):
+        tried &= ~dead_ends(episodes, alphabet)[:, :-1]
     caution = _caution(episodes, model, _planned(model, tried, discount, 1.0)[1], discount)
     actions = _planned(model, tried, discount, caution)[0]
-    for _ in range(0 if is_deterministic(episodes) else _MAX_REPLANS):
+    for _ in range(_MAX_REPLANS if noisy else 0):
         if not (overused := _overused(model, actions, episodes, discount)).any():
             break
         tried[overused, actions[overused]] = False
