@@ -48,7 +48,7 @@ class Overrides:
 
 
 def dead_ends(episodes: Episodes, alphabet: Alphabet) -> Bools:
-    """`[symbols, moves]`: a choice that has never led away from an observation, which the logger's favourite does leave.
+    """`[symbols, moves]`: a choice that has never led away from an observation which the logger's favourite leaves.
 
     What such a label stands for may go on getting worse, as behind a warning light.
     """
