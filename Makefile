@@ -6,6 +6,9 @@ BIN := .venv/bin
 demo: .venv/.product
 	$(BIN)/kinrl demo --example coaching -o out/demo
 
+# Tests start many processes, and each would otherwise compile every library's source again.
+test: export PYTHONDONTWRITEBYTECODE :=
+test: export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
 test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

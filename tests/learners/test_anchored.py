@@ -37,7 +37,7 @@ def test_it_earns_more_than_either_the_logger_s_favourites_or_a_noisy_q():
 
 @pytest.mark.parametrize(("gain", "winner"), [(-30, "bold"), (-5, "cloned"), (10, "cloned")])
 def test_a_clear_loss_does_not_tie_with_a_noisy_gain(gain, winner):
-    standings = {"cloned": HeldOutGain(gain, 4, rank=1), "bold": HeldOutGain(100, 85, rank=2)}
+    standings = {"cloned": HeldOutGain(gain, 4, ranks.LOGGER), "bold": HeldOutGain(100, 85, ranks.FITTED_Q)}
     assert one_standard_error(standings, lambda *_: 85) == winner
 
 
@@ -48,9 +48,9 @@ def test_only_a_simulator_s_policy_ties_by_its_own_noise(rank, winner):
 
 
 def test_a_clear_loss_wins_only_where_nothing_seems_to_gain():
-    cloned = HeldOutGain(-17, 5, rank=1)
+    cloned = HeldOutGain(-17, 5, ranks.LOGGER)
     for gain, winner in ((70, "bold"), (-5, "cloned")):
-        standings = {"cloned": cloned, "bold": HeldOutGain(gain, 30, rank=2, extrapolated=100)}
+        standings = {"cloned": cloned, "bold": HeldOutGain(gain, 30, ranks.FITTED_Q, extrapolated=100)}
         assert one_standard_error(standings, lambda *_: 30) == winner
 
 
@@ -58,3 +58,9 @@ def test_a_tree_that_its_teacher_faults_is_not_saved_by_a_lucky_estimate():
     full = HeldOutGain(10, 1, rank=1)
     assert keeps_value(full, claimed_loss=0.1, loss=-3, error=1)
     assert not keeps_value(full, claimed_loss=5, loss=-3, error=1)
+
+
+@pytest.mark.parametrize(("gain", "winner"), [(95, "anchored"), (85, "free")])
+def test_a_free_plan_must_lead_by_its_own_error_however_alike_the_two_are(gain, winner):
+    standings = {"free": HeldOutGain(100, 10, ranks.CONTROLLER), "anchored": HeldOutGain(gain, 10, ranks.ANCHORED_PLAN)}
+    assert one_standard_error(standings, lambda *_: 1) == winner

@@ -3,8 +3,9 @@ import polars as pl
 import pytest
 
 import kinrl
-from kinrl.models.overrides import Overrides
+from kinrl.models.overrides import Overrides, dead_ends
 from kinrl.models.rollout import Moment
+from kinrl.policies.alphabet import Alphabet
 
 
 def overrides_in(episodes, actions, propensities):
@@ -20,6 +21,16 @@ def test_a_stretch_stops_at_a_favourite_and_at_the_end_of_its_episode():
 
 def test_a_logger_without_likings_is_never_overridden():
     assert overrides_in([0] * 6, [0, 0, 0, 0, 0, 1], [0.5] * 6).longest is None
+
+
+def test_a_dead_end_is_a_disliked_choice_that_never_leaves_what_the_favourite_leaves():
+    steps = [("alarm", "wait", 0.1), ("alarm", "tap", 0.1), ("calm", "tap", 0.1), ("calm", "wait", 0.8)]
+    steps += [("calm", "tap", 0.1), ("alarm", "fix", 0.8), ("calm", "fix", 0.1), ("calm", "wait", 0.8)]
+    frame = pl.DataFrame(steps, ["observation", "action", "propensity"], orient="row")
+    log = kinrl.read_log(frame.with_columns(episode=0, reward=np.arange(8.0)))
+    episodes, alphabet = log.episodes, Alphabet.seen_in(log.episodes)
+    found = dead_ends(episodes, alphabet)[alphabet.symbols(episodes.observations), episodes.moves]
+    assert found.tolist() == [True] + [False] * 7
 
 
 def run(seen, moves, overrides):

@@ -146,3 +146,16 @@ def test_a_simulator_keeps_to_the_walls_of_a_grid_whose_coordinates_it_reads_as_
     codebook, starts = rows.log.codebook, Starts.of(rows.episodes, 50, rng)
     runs = played(simulator, codebook, always(0, rows.log).policies, starts, 40, rng).episodes
     assert max(int(codebook.columns[0].labels[code - 1]) for code in runs.observations[:, 0]) < 6
+
+
+def test_a_table_s_visits_are_those_of_its_own_runs():
+    rng = np.random.default_rng(0)
+    seen, actions = rng.integers(3, size=(2, 600))
+    ends = rng.random(600) < 0.2
+    episodes = episodes_of(
+        list(zip(ends.cumsum() - ends, seen, actions % 2, rng.random(600), ends.tolist(), strict=True))
+    )
+    table, firsts = Tabular.of(episodes, Alphabet.seen_in(episodes)), episodes.observations[episodes.firsts]
+    cells = table.runs(DeterministicController.always(1, 2, 1), firsts.repeat(200, axis=0), np.ones(6), rng).cells
+    met = np.bincount(cells[cells >= 0] // 3, minlength=len(table.alphabet)) / cells.shape[1]
+    assert table.visits(np.ones(len(met), int), firsts, 6) == pytest.approx(met, abs=0.03)

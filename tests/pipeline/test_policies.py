@@ -91,6 +91,21 @@ def test_the_logger_is_followed_only_when_it_knows_better(goal, least):
     assert np.mean([run.value.estimate for run in runs]) > least
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_short_sighted_logger_does_not_hold_the_plan_back(seed):
+    world = worlds.random_pomdp(seed, states=8, actions=3, observations=4)
+    greedy, planner = worlds.solve(world, horizon=1), worlds.solve(world, beliefs=64)
+    fitted = kinrl.fit(worlds.collect(world, episodes=60, steps=40, expert=0.6, policies={"all": greedy}, seed=seed))
+    own, low, high = (
+        worlds.simulate(world, each, episodes=500, steps=40).value.estimate
+        for each in (fitted.policy(), greedy, planner)
+    )
+    assert own > high - 0.2 * (high - low) - 0.05 * abs(high)
+    assert {"hidden-state", "hidden-state-anchored"} <= {
+        each["name"] for each in fitted.summary["selection"]["contenders"]
+    }
+
+
 def test_under_a_blend_a_controller_that_strays_from_the_logger_is_not_delivered(monkeypatch):
     world = worlds.maze(".... .#.# ...G")
     log = worlds.collect(world, episodes=120, steps=100, expert=0.5, policies={"all": worlds.solve(world, beliefs=64)})

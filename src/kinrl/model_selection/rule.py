@@ -4,7 +4,8 @@ Each is scored by its held-out gain less one standard error, since an estimate i
 stray furthest from the log, and less what rests on situations or actions that are unlike anything logged. The
 one-standard-error rule (Breiman and others, 1984) then takes the candidate of lowest
 rank whose score is within a paired standard error of the best. For all but the simulator's policy, that margin is at
-most the best's own error. One that clearly loses to the logger is passed over while any other gains over its error.
+most the best's own error, and for a plan that leans to the logger it is just that. One that clearly loses to the logger
+is passed over while any other gains over its error.
 """
 
 from collections.abc import Callable, Mapping
@@ -17,7 +18,7 @@ from scipy.spatial.distance import squareform
 
 from kinrl.arrays import Floats
 from kinrl.intervals import Interval
-from kinrl.learners.ranks import KEPT_GAIN, STEERING
+from kinrl.learners.ranks import ANCHORED_PLAN, KEPT_GAIN, LEANING_PLAN, STEERING
 
 _DRAWS = 200
 
@@ -43,9 +44,12 @@ def one_standard_error(standings: Mapping[str, HeldOutGain], paired_error: Calla
     best = max(scores, key=scores.__getitem__)
 
     def ties(name: str) -> bool:
+        rank, shortfall = standings[name].rank, scores[best] - scores[name]
+        if rank in (ANCHORED_PLAN, LEANING_PLAN):
+            # A freer plan exploits errors that its judges share, and no paired error shows those.
+            return shortfall <= standings[best].error
         # A rival's own noise must not let it in, unless it was trained to keep to what the log shows.
-        most = inf if standings[name].rank == STEERING else standings[best].error
-        return scores[name] >= scores[best] - min(paired_error(name, best), most)
+        return shortfall <= min(paired_error(name, best), inf if rank == STEERING else standings[best].error)
 
     ranked = sorted(scores, key=lambda name: (standings[name].rank, -scores[name]))
     return next(name for name in ranked if name == best or ties(name))
