@@ -44,13 +44,13 @@ class LabelWorld:
         self.model: Model | Tabular
         self.depletion: Floats | None = None
         episodes, self.unit = standardized(without_noise(logged))
-        self.firsts = episodes.observations[episodes.firsts]
+        self.firsts, self.alphabet = episodes.observations[episodes.firsts], Alphabet.seen_in(episodes)
         self.level = float(np.mean(logged.rewards - self.unit * episodes.rewards))
         if states:
             data = ModelData(episodes.chopped(LONGEST_PIECE), EmissionLayout.of(episodes))
             self.model = data.model(data.fit(states, np.random.default_rng(seed)))
         else:
-            self.model = Tabular.of(episodes, Alphabet.seen_in(episodes))
+            self.model = Tabular.of(episodes, self.alphabet)
             self.depletion = self.model.depletion(episodes)
             if starts is not None:
                 self.depletion = np.tile(self.model.windfalls, (2, 1))
@@ -72,10 +72,14 @@ class LabelWorld:
     def _overrides(self) -> Overrides:
         return Overrides.of(self.whole)
 
+    @lazy
+    def _dead_ends(self) -> Bools:
+        return dead_ends(self.whole, self.alphabet)
+
     def _in_model(self, met: list[Moment], discounts: Floats) -> ModelRun:
         seen, moves = np.array([each.observations for each in met]), np.array([each.moves for each in met])
         weights = discounts[: len(met), None] * [each.survival for each in met]
-        beyond = self._oftener_than_logged(seen, moves) | self._overrides.prolonged(met)
+        beyond = self._overused(seen, moves) | self._overrides.prolonged(met)
         return ModelRun(returns(met, discounts), 0.0, _share_from_first(beyond, weights), 0.0)
 
     def _by_counts(self, table: Tabular, runs: TableRuns, discounts: Floats) -> ModelRun:
@@ -83,23 +87,22 @@ class LabelWorld:
         symbols, moves = cells // width, cells % width
         weights, guessed = discounts[: len(cells), None] * (cells >= 0), table.counts.flat[cells] == 0
         guessed[1:] |= table.lost.flat[cells[:-1]]
-        beyond = self._oftener_than_logged(table.alphabet.codes[symbols], moves)
-        beyond |= self._overrides.outlasted(moves, dead_ends(self.whole, table.alphabet)[symbols, moves])
         # Without noise, one row shows all that a move can do. After a guess, a run may be where it could never get.
-        beyond &= self.starts is None
+        beyond = self._overused(table.alphabet.codes[symbols], moves) & (self.starts is None)
         beyond[1:] &= ~np.maximum.accumulate(guessed)[:-1]
         lost = 0 if self.depletion is None else self.depletion[_met_before(cells).clip(max=1), cells]
         depleted = max(float((lost * weights).mean(axis=1).sum()), 0)
         return ModelRun(runs.returns, _share_from_first(guessed, weights), _share_from_first(beyond, weights), depleted)
 
-    def _oftener_than_logged(self, seen: Ints, moves: Ints) -> Bools:
+    def _overused(self, seen: Ints, moves: Ints) -> Bools:
         """`[steps, runs]`, as is `moves`; `seen` has the columns as well.
 
         A run that has made a move beside some label oftener than the whole log did has probably, by Laplace's rule, met
-        an outcome that the log missed.
+        an outcome that the log missed. One that is back at a dead end may never have got out of it.
         """
-        whole, beyond = self.whole, np.zeros(moves.shape, bool)
-        width = whole.action_count + 1
+        whole, width = self.whole, self.whole.action_count + 1
+        joint = self.alphabet.symbols(seen.reshape(moves.size, -1)).reshape(moves.shape) * width + moves
+        beyond = self._dead_ends.flat[joint] & (_met_before(joint) > 0)
         for place, column in enumerate(whole.observations.T):
             counts = np.bincount(column.astype(int) * width + whole.moves, minlength=whole.code_counts[place] * width)
             cells = seen[..., place].astype(int) * width + moves

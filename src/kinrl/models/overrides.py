@@ -36,10 +36,9 @@ class Overrides:
         twice as long."""
         moves, overrides = np.array([each.moves for each in met]), np.array([each.overrides for each in met])
         still = _unchanged(np.array([each.observations for each in met])).all(axis=2)
-        return self.outlasted(moves, overrides & still) | self.outlasted(moves, overrides, times=2)
+        return self._outlasted(moves, overrides & still, 1) | self._outlasted(moves, overrides, 2)
 
-    def outlasted(self, moves: Ints, counted: Bools, times: int = 1) -> Bools:
-        """`[steps, runs]` each: by now one move has been `counted` for more steps running than the `longest`."""
+    def _outlasted(self, moves: Ints, counted: Bools, times: int) -> Bools:
         if self.longest is None:
             return np.zeros(moves.shape, bool)
         steps = np.arange(len(moves))[:, None]
@@ -48,14 +47,15 @@ class Overrides:
 
 
 def dead_ends(episodes: Episodes, alphabet: Alphabet) -> Bools:
-    """`[symbols, moves]`: a choice that has never led away from an observation which the logger's favourite leaves.
+    """`[symbols, moves]`: a logged choice that never led away from an observation which the logger's favourite leaves.
 
     What such a label stands for may go on getting worse, as behind a warning light.
     """
     symbols, going, liked = alphabet.symbols(episodes.observations), episodes.followed, behaviour.favoured(episodes)
     leaves, dead = episodes.endings.copy(), np.zeros((len(alphabet), episodes.action_count + 1), bool)
     leaves[going] = symbols[going] != symbols[going + 1]
-    dead[symbols[liked & leaves], :-1] = not behaviour.is_blind(episodes)
+    corrected = np.isin(symbols, symbols[liked & leaves]) & episodes.available
+    dead[symbols[corrected], episodes.moves[corrected]] = not behaviour.is_blind(episodes)
     dead[symbols[liked | leaves], episodes.moves[liked | leaves]] = False
     return dead
 
