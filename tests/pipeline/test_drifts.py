@@ -70,6 +70,19 @@ def test_a_deck_that_happened_to_get_no_worse_is_not_taken_to_be_safe_to_leave(k
         assert world.value(player_of(world, kinrl.fit(log, seed=seed, **options))) > logger
 
 
+class Thermostat(Room):
+    """It shows only whether the room is cold, right or warm."""
+
+    def observe(self, rng):
+        return self.degrees.round().clip(19, 21)
+
+
+def test_a_controller_keeps_the_rare_correction_that_its_plan_made():
+    world, options = Thermostat(), {"observation": "x*", "categorical": ["x0"]}
+    fits = [kinrl.fit(world.log(1500, seed), world.discount, seed=seed, **options) for seed in range(5)]
+    assert min(world.value(player_of(world, each)) for each in fits) > 1.1 * world.logger_value()
+
+
 def test_an_action_is_not_credited_with_the_states_in_which_the_logger_chose_it():
     assert shortfalls(Shelf(), range(3), categorical=["x0"])[0].max() < 0.05
 

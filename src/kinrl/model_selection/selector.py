@@ -145,9 +145,11 @@ class Selector:
         (gain, error), replay = self._difference(entries), replay_of(self.validations, entries)
         # A policy that was trained in a simulator has already been charged for leaving the log.
         guessed = replay.extrapolated(gain, excused=0.5 if own.simulator else 0)
-        if replay.novelty:
+        # The policy from all rows may have found a way out of the log that the folds' did not.
+        delivered = replay_of(self.validations, [ByTask(own.policies)] * len(entries))
+        if novelty := max(replay.novelty, delivered.novelty):
             # What is only doubted in a value is shunned in a choice: the gain may go, and a whole spread with it.
-            guessed = max(guessed, replay.novelty * (abs(gain) + replay.stake))
+            guessed = max(guessed, novelty * (abs(gain) + replay.stake))
         if unsupported := Overlap.of(replay).unsupported:
             guessed = max(guessed, unsupported * max(abs(gain), replay.stake))
         return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed + unpaid(replay, gain))

@@ -68,9 +68,13 @@ def favoured(episodes: Episodes) -> Bools:
 
 
 def agreement(episodes: Episodes, probabilities: Floats) -> float:
-    """The share of the logger's favoured actions that a policy with these `[rows, actions]` would take too."""
+    """The share of the logger's favoured actions that a policy with these `[rows, actions]` would take too.
+
+    Each action counts alike, since a rare one may be the correction that all depends on.
+    """
     rows = np.flatnonzero(favoured(episodes))
-    return float(probabilities[rows, episodes.actions[rows]].sum() / max(len(rows), 1))
+    actions = np.unique(episodes.actions[rows], return_inverse=True)[1]
+    return float(means_by(actions, probabilities[rows, episodes.actions[rows]]).mean()) if len(rows) else 0.0
 
 
 def skill(episodes: Episodes, discount: float) -> float:
