@@ -38,7 +38,7 @@ def _debt(replay: Replay, gain: float) -> float:
     Where only an ending pays, what it forgoes is no debt.
     """
     episodes, steps = replay.estimand.log.episodes, len(replay.estimand.modelled)
-    if steps == 1 or gain <= 0 or (episodes.length_is_earned and not episodes.rewards[episodes.followed].any()):
+    if steps == 1 or gain <= 0 or (episodes.length_is_earned and not episodes.pays_on_the_way):
         return 0.0
     now, ever = _effects(replay, 0), _effects(replay, steps)
     if (now - ever).sum() <= 2 * np.linalg.norm(now - ever):

@@ -76,6 +76,13 @@ class LabelWorld:
     def _dead_ends(self) -> Bools:
         return dead_ends(self.whole, self.alphabet)
 
+    @lazy
+    def _counts_by_column(self) -> list[Ints]:
+        """`[labels * moves]` each: the whole log's rows."""
+        moves, width = self.whole.moves, self.whole.action_count + 1
+        columns = zip(self.whole.observations.T, self.whole.code_counts, strict=True)
+        return [np.bincount(codes.astype(int) * width + moves, minlength=count * width) for codes, count in columns]
+
     def _in_model(self, met: list[Moment], discounts: Floats) -> ModelRun:
         seen, moves = np.array([each.observations for each in met]), np.array([each.moves for each in met])
         weights = discounts[: len(met), None] * [each.survival for each in met]
@@ -84,15 +91,17 @@ class LabelWorld:
 
     def _by_counts(self, table: Tabular, runs: TableRuns, discounts: Floats) -> ModelRun:
         cells, width = runs.cells, table.counts.shape[1]
-        symbols, moves = cells // width, cells % width
         weights, guessed = discounts[: len(cells), None] * (cells >= 0), table.counts.flat[cells] == 0
         guessed[1:] |= table.lost.flat[cells[:-1]]
-        # Without noise, one row shows all that a move can do. After a guess, a run may be where it could never get.
-        beyond = self._overused(table.alphabet.codes[symbols], moves) & (self.starts is None)
-        beyond[1:] &= ~np.maximum.accumulate(guessed)[:-1]
+        novelty = 0.0
+        if self.starts is None:  # Without noise, one row shows all that a move can do.
+            beyond = self._overused(table.alphabet.codes[cells // width], cells % width)
+            # After a guess, a run may be where it could never get.
+            beyond[1:] &= ~np.maximum.accumulate(guessed)[:-1]
+            novelty = _share_from_first(beyond, weights)
         lost = 0 if self.depletion is None else self.depletion[_met_before(cells).clip(max=1), cells]
         depleted = max(float((lost * weights).mean(axis=1).sum()), 0)
-        return ModelRun(runs.returns, _share_from_first(guessed, weights), _share_from_first(beyond, weights), depleted)
+        return ModelRun(runs.returns, _share_from_first(guessed, weights), novelty, depleted)
 
     def _overused(self, seen: Ints, moves: Ints) -> Bools:
         """`[steps, runs]`, as is `moves`; `seen` has the columns as well.
@@ -100,11 +109,10 @@ class LabelWorld:
         A run that has made a move beside some label oftener than the whole log did has probably, by Laplace's rule, met
         an outcome that the log missed. One that is back at a dead end may never have got out of it.
         """
-        whole, width = self.whole, self.whole.action_count + 1
+        width = self.whole.action_count + 1
         joint = self.alphabet.symbols(seen.reshape(moves.size, -1)).reshape(moves.shape) * width + moves
         beyond = self._dead_ends.flat[joint] & (_met_before(joint) > 0)
-        for place, column in enumerate(whole.observations.T):
-            counts = np.bincount(column.astype(int) * width + whole.moves, minlength=whole.code_counts[place] * width)
+        for place, counts in enumerate(self._counts_by_column):
             cells = seen[..., place].astype(int) * width + moves
             beyond |= (seen[..., place] != NO_NEWS) & (_met_before(cells) >= counts[cells])
         return beyond

@@ -197,6 +197,11 @@ class Episodes:
         """Whether the world ends episodes at varying times, so that adding a constant to rewards matters."""
         return bool(self.ended.any() and self.lengths[self.ended].min() < self.longest)
 
+    @property
+    def pays_on_the_way(self) -> bool:
+        """Whether any row but an episode's last has a reward."""
+        return bool(self.rewards[self.followed].any())
+
     @cached_property
     def fingerprint(self) -> str:
         """Tells one log's decisions from another's, however its observations are coded."""

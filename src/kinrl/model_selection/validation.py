@@ -117,7 +117,7 @@ def _missed_delays(parts: Sequence[Part], shape: LogShape) -> tuple[int, int]:
     """
     episodes, codebook = parts[0].estimand.log.episodes, parts[0].estimand.log.codebook
     # Where nothing is earned on the way, the test of the rewards is that of the endings.
-    at_risk = episodes.length_is_earned and shape.steps > STAGES and episodes.rewards[episodes.followed].any()
+    at_risk = episodes.length_is_earned and shape.steps > STAGES and episodes.pays_on_the_way
     if not (at_risk or shape.delay > 1):
         return 0, 0
     rewards, endings = np.hstack(parallel_map(lambda part: part.surprises, parts))

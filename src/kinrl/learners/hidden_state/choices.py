@@ -10,7 +10,7 @@ from kinrl.constraints.caps import Cap, planned_at_prices, rates_in, thinned
 from kinrl.kernels.processes import shared_out
 from kinrl.learners.hidden_state.candidates import Recipe
 from kinrl.learners.hidden_state.compiler import compiled
-from kinrl.learners.hidden_state.group import Group
+from kinrl.learners.hidden_state.group import MAX_GROUP_ROWS, Group
 from kinrl.logs.episodes import Episodes
 from kinrl.models.behaviour import agreement, favoured
 from kinrl.policies.belief import BeliefPolicy
@@ -20,7 +20,7 @@ from kinrl.settings import Settings
 
 _LARGE_MODEL = 48
 _STRAYING = 0.1
-_COMPILED_ROWS, _COMPARED_ROWS = 150_000, 5000
+_COMPARED_ROWS = 5000
 
 
 def choices_for(group: Group, recipes: Sequence[Recipe], caps: Sequence[Cap], *, delivered: bool) -> list[Choice]:
@@ -71,7 +71,7 @@ def with_controllers(
     rng, jobs = np.random.default_rng(seed), {}
     for choice, tasks in policies.users.items():
         if isinstance(choice.policy, BeliefPolicy) and choice not in kept:
-            chosen = episodes.some_of(np.flatnonzero(np.isin(episodes.tasks, tasks)), _COMPILED_ROWS, rng)
+            chosen = episodes.some_of(np.flatnonzero(np.isin(episodes.tasks, tasks)), MAX_GROUP_ROWS, rng)
             jobs[choice] = partial(_controller, choice.policy, episodes.select(chosen), settings, rng.spawn(1)[0])
     found = dict(zip(jobs, shared_out([*jobs.values()]), strict=True))
     return policies.changed(
@@ -90,9 +90,8 @@ def _controller(
     if not plan.blend:
         return graph
     sample = episodes.sample(_COMPARED_ROWS, rng)
-    return (
-        graph if agreement(sample, graph.replay(sample)) >= agreement(sample, plan.replay(sample)) - _STRAYING else None
-    )
+    least = agreement(sample, plan.replay(sample)) - _STRAYING
+    return graph if agreement(sample, graph.replay(sample)) >= least else None
 
 
 def _named(choice: Choice, settings: Settings) -> Choice:

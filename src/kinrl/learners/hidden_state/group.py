@@ -16,6 +16,8 @@ from kinrl.models.chain import EmissionLayout, ModelData
 from kinrl.models.sizing import LARGE_SIZE, SIZING_ROWS, choose_size, fit_several, is_tabular, rows_for
 from kinrl.settings import Settings
 
+MAX_GROUP_ROWS = 150_000
+"""A group with more learns from a sample; a model of up to 96 states gains little from the rest."""
 _SKILLED = 0.55
 """In standard errors: a logger whose favourite actions lead by this is more likely good than not."""
 _FEWEST_STEERED_STATES, _FEW_ROWS = 12, 5000

@@ -14,7 +14,7 @@ from kinrl.kernels.pool import parallel_map
 from kinrl.kernels.processes import shared_out
 from kinrl.learners.hidden_state.candidates import Recipe
 from kinrl.learners.hidden_state.choices import choices_for, with_controllers
-from kinrl.learners.hidden_state.group import FitContext, Group
+from kinrl.learners.hidden_state.group import MAX_GROUP_ROWS, FitContext, Group
 from kinrl.learners.hidden_state.merging import hosts_of, with_few_tiny_groups, without_twins, worth_range
 from kinrl.learners.hidden_state.task_features import with_features
 from kinrl.learners.protocol import Candidate, Earlier, Training
@@ -25,9 +25,6 @@ from kinrl.models.rewards import standardized
 from kinrl.policies.partition import Partition
 from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.sharing.counts import Evidence, group_by_counts
-
-MAX_GROUP_ROWS = 150_000
-"""A group with more learns from a sample; a model of up to 96 states gains little from the rest."""
 
 Members = tuple[int, ...]
 Learn = Callable[[Episodes, np.random.Generator], Choice]
