@@ -8,9 +8,7 @@ from kinrl.arrays import Floats
 from kinrl.features.catalogue import history_of, with_recall
 from kinrl.features.history import HistoryFeature
 from kinrl.learners.distiller import Distiller
-from kinrl.learners.shape import LogShape
 from kinrl.logs.log import Log
-from kinrl.models.safeguards import safeguards_of
 from kinrl.policies.mixtures import core_of
 from kinrl.policies.scoring import ScoringPolicy
 from kinrl.policies.tasks import Choice, TaskPolicies
@@ -31,7 +29,6 @@ def tree_in(
     discounts: Floats,
     policies: TaskPolicies,
     log: Log,
-    shape: LogShape,
     sizes: list[int],
     slack: float,
     rng: np.random.Generator,
@@ -46,8 +43,6 @@ def tree_in(
     pupil = replace(teacher, history=history, behaviour_policy=None, prices=None, recurrence=None, is_tree=True)
     starts, seed = Starts.of(episodes, _RUNS, rng), rng.integers(2**32)
     discounts = discounts[: None if episodes.timing.settles else _LONGEST]
-    safeguards = safeguards_of(episodes, history, shape.corrected)
-    unsafe: set[ScoringPolicy] = set()
     features, regrets = [], []
 
     def tried(policy: ScoringPolicy) -> float:
@@ -66,19 +61,14 @@ def tree_in(
     def grown(wanted: list[int]) -> list[ScoringPolicy]:
         weights = np.repeat(_KEPT ** np.arange(len(features))[::-1], _ROWS)
         distiller = Distiller(np.vstack(features), np.vstack(regrets), weights)
-        found = {
-            replace(pupil, scorers=(forest,)).trimmed(): loss for forest, loss in distiller.trees(wanted, safeguards)
-        }
-        unsafe.update(tree for tree, loss in found.items() if loss == np.inf)
-        return [*found]
+        return [replace(pupil, scorers=(forest,)).trimmed() for forest, _ in distiller.trees(wanted)]
 
     full, values = tried(teacher), {}
     for _ in range(_ROUNDS if len(sizes) > 1 else _ROUNDS_IF_ASKED):
         *smaller, tree = grown(sizes)
         values[tree] = tried(tree)
         if full - values[tree] <= slack:
-            smaller = [each for each in smaller if each not in unsafe]
             values = next(({each: own} for each in smaller if full - (own := tried(each)) <= slack), values)
             break
-    tree = max(values, key=lambda each: (each not in unsafe, values[each]))
-    return tree, np.inf if tree in unsafe else max(full - values[tree], 0)
+    tree = max(values, key=values.__getitem__)
+    return tree, max(full - values[tree], 0)

@@ -69,7 +69,7 @@ def distilled(
 
     def distil(choice: Choice, tasks: Ints) -> Choice:
         if simulated:
-            tree, loss = tree_in(*simulated, policies, log, shape, sizes, slack, rng)
+            tree, loss = tree_in(*simulated, policies, log, sizes, slack, rng)
         else:
             tree, loss = _tree(choice, _evenly(pieces, tasks, rng), log, shape, sizes, slack)
         losses.append(loss)
