@@ -158,6 +158,55 @@ class HeavyMaze(PointMaze):
         return self.speed
 
 
+class Outreach(World):
+    """After Mate and others (2022): people of four kinds listen or lapse, and the logger calls the lapsed."""
+
+    tasks, steps = 500, 40
+    kinds = np.array([[0.1, 0.15, 0.5, 0.55], [0.1, 0.7, 0.9, 0.92], [0.6, 0.65, 0.9, 0.92], [0.2, 0.3, 0.5, 0.95]])
+
+    def draw(self, rng):
+        self.chances = self.kinds[rng.integers(4, size=self.tasks)].reshape(-1, 2, 2)
+
+    def start(self, count, rng):
+        self.state = rng.integers(2, size=count)
+
+    def observe(self, rng):
+        return self.state[:, None]
+
+    def step(self, actions, rng):
+        self.state = 1 * (rng.random(len(actions)) < self.chances[self.task, self.state, actions])
+        return self.state - 0.3 * actions, False
+
+    def rule(self, seen):
+        return 1 - seen[:, 0].astype(int)
+
+
+class Habits(World):
+    """People of three kinds mostly stay in one of three states, which are misread now and then. Nothing drifts."""
+
+    actions, tasks, steps, explore, misread = 3, 30, 40, 0.2, 0.2
+
+    def draw(self, rng):
+        sequels, stays = rng.dirichlet(np.full(3, 0.5), (3, 3, 3)), rng.uniform(0.5, 0.97, (3, 3, 3, 1))
+        self.chances = (stays * np.eye(3)[:, None] + (1 - stays) * sequels)[np.arange(self.tasks) % 3]
+
+    def start(self, count, rng):
+        self.state = rng.integers(3, size=count)
+
+    def observe(self, rng):
+        count = len(self.state)
+        return np.where(rng.random(count) < self.misread, rng.integers(3, size=count), self.state)[:, None]
+
+    def step(self, actions, rng):
+        rewards = rng.normal(self.state / 2 - 0.12 * actions, 0.5)
+        below = self.chances[self.task, self.state, actions].cumsum(axis=1)[:, :2]
+        self.state = (rng.random((len(actions), 1)) > below).sum(axis=1)
+        return rewards, False
+
+    def rule(self, seen):
+        return 2 - seen[:, 0].astype(int)
+
+
 WORLDS = {
     "taxi": shown_as(Taxi, lambda seen: seen @ [[100], [20], [4], [1]]),
     "taxi, scaled": shown_as(Taxi, lambda seen: seen / 4),
@@ -169,6 +218,8 @@ WORLDS = {
     "large garnet": LargeGarnet,
     "worn garnet": WornGarnet,
     "typed garnet": TypedGarnet,
+    "outreach": Outreach,
+    "habits": Habits,
     "maze": Maze,
     "slippery maze": SlipperyMaze,
     "point maze": PointMaze,

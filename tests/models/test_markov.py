@@ -8,7 +8,6 @@ from state_worlds import WORLDS
 import kinrl
 from kinrl.learners.hidden_state.table import table_policy
 from kinrl.models.markov import is_deterministic, is_markov
-from kinrl.policies.alphabet import Alphabet
 
 
 def episodes_of(name, seed, rows):
@@ -43,6 +42,6 @@ def test_a_table_does_not_count_on_a_move_whose_sequel_was_never_logged():
     frame = pl.DataFrame([*steps, ("high", "climb", 2.0)], ["observation", "action", "reward"], orient="row")
     dire = pl.DataFrame({"observation": ["pit"] * 9, "action": "stay", "reward": -5.0}).with_columns(episode=2)
     log = kinrl.read_log(pl.concat([frame.with_columns(episode=1), dire]), propensity=0.3)
-    policy = table_policy(log.episodes, Alphabet.seen_in(log.episodes), 0.9)
+    policy = table_policy(log.episodes, 0.9)
     high = np.array([[log.codebook.columns[0].encode("high")]])
     assert log.codebook.actions[policy.probabilities(policy.begin(high)).argmax()] == "fall"

@@ -1,15 +1,19 @@
 """A logger that corrects a drift never shows where it leads, so a model makes neglect look cheap."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
-from drift_worlds import Bridge, MeasuredBridge, Queue, Reactor, Room, Seats, Shelf
+from drift_worlds import Bridge, Engine, MeasuredBridge, Queue, Reactor, Road, Room, Seats, Shelf
 from numeric_worlds import World
 from players import player_of
+from state_worlds import Habits, shown_as
 
 import kinrl
 from kinrl.learners import shape
+from kinrl.learners.hidden_state.learner import HiddenState
+from kinrl.learners.protocol import Training
 from kinrl.learners.shape import LogShape
 from kinrl.learners.simulated import simulator_of
 from kinrl.learners.transitions import FeatureRows
@@ -81,6 +85,52 @@ def test_a_controller_keeps_the_rare_correction_that_its_plan_made():
     world, options = Thermostat(), {"observation": "x*", "categorical": ["x0"]}
     fits = [kinrl.fit(world.log(1500, seed), world.discount, seed=seed, **options) for seed in range(5)]
     assert min(world.value(player_of(world, each)) for each in fits) > 1.1 * world.logger_value()
+
+
+def graded(world, edges):
+    return shown_as(
+        type("Column", (world,), {"observe": lambda self, rng: world.observe(self, rng)[:, None]}),
+        partial(np.digitize, bins=edges),
+    )()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_never_replacing_is_not_called_better_where_the_logger_saw_more_than_the_grades(seed):
+    world = graded(Engine, [0.5, 1.5, 3.2, 5.4, 7.2])
+    world.explore, options = 0.3, {"discount": world.discount, "observation": "x*", "categorical": ["x0"]}
+    assert kinrl.evaluate(world.log(4000, seed), "always=0", **options).verdict != "better"
+
+
+def test_a_plan_does_not_wait_at_the_worst_grade_on_the_word_of_a_few_rows():
+    world = graded(Road, [1, 1.5, 2, 2.4, 2.9])
+    for seed in range(6):
+        log = kinrl.read_log(world.log(3000, seed), observation="x*", categorical=["x0"])
+        training = Training(
+            log,
+            Settings(discount=world.discount, sharing="pool"),
+            LogShape.of(log),
+            np.random.default_rng(seed),
+            (),
+            None,
+        )
+        plan = next(HiddenState().candidates(training)).policies.pool.policy
+        worst = log.episodes.observations[[log.episodes.readings()[:, 0].argmax()]]
+        memory = plan.begin(log.episodes.observations[:1])
+        for _ in range(4):
+            memory = plan.advance(memory, np.zeros(1, int), worst)
+        assert plan.probabilities(memory)[0, 0] == 0
+
+
+def test_keeping_people_in_a_good_state_against_the_logger_is_no_neglect():
+    gains = []
+    for seed in range(1, 4):
+        world = type("One kind", (Habits,), {"tasks": 1})(seed)
+        rules = (lambda _, seen, __, own=own: np.take(own, seen[:, 0].astype(int)) for own in np.ndindex(3, 3, 3))
+        best, logger = max(world.value(each, 500) for each in rules), world.logger_value()
+        fitted = kinrl.fit(world.log(10_000, seed), world.discount, observation="x*", seed=seed)
+        gains.append([world.value(player_of(world, fitted)) - logger, best - logger])
+    own, possible = np.sum(gains, axis=0)
+    assert own > 0.75 * possible
 
 
 def test_an_action_is_not_credited_with_the_states_in_which_the_logger_chose_it():

@@ -64,6 +64,7 @@ class HeldOut:
     """Of the held-out rows alone."""
     follows_luck: bool = False
     steers_numbers: bool = False
+    steers_labels: bool = False
     delay: int = 0
     """For how many steps an action may move the reward, if that is longer than the models can be trusted to see."""
     follows_states: bool = False

@@ -10,7 +10,7 @@ from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.splits import LONGEST_PIECE
 from kinrl.models.chain import EmissionLayout, ModelData
 from kinrl.models.dependence import without_noise
-from kinrl.models.overrides import Overrides, dead_ends
+from kinrl.models.neglect import Neglect
 from kinrl.models.rewards import standardized
 from kinrl.models.rollout import Moment, moments, returns, runs_for
 from kinrl.models.tabular import TableRuns, Tabular
@@ -44,23 +44,20 @@ class LabelWorld:
         self.model: Model | Tabular
         self.depletion: Floats | None = None
         episodes, self.unit = standardized(without_noise(logged))
-        self.firsts, self.alphabet = episodes.observations[episodes.firsts], Alphabet.seen_in(episodes)
+        self.firsts = episodes.observations[episodes.firsts]
         self.level = float(np.mean(logged.rewards - self.unit * episodes.rewards))
         if states:
             data = ModelData(episodes.chopped(LONGEST_PIECE), EmissionLayout.of(episodes))
             self.model = data.model(data.fit(states, np.random.default_rng(seed)))
         else:
-            self.model = Tabular.of(episodes, self.alphabet)
+            self.model = Tabular.of(episodes, Alphabet.seen_in(episodes))
             self.depletion = self.model.depletion(episodes)
             if starts is not None:
                 self.depletion = np.tile(self.model.windfalls, (2, 1))
 
     def run(self, policy: FittedPolicy, discounts: Floats) -> ModelRun:
-        logged, model, rng = self.logged, self.model, np.random.default_rng(self.seed)
-        if (starts := self.starts) is None:
-            starts = rng.integers(len(logged), size=runs_for(logged.rows, min(len(discounts), 50), _RUN_STEPS))
-        own = policy.for_tasks(logged.tasks[starts])
-        given = _OnCodes(own, logged) if own.reads_numbers else own, self.firsts[starts]
+        model, rng = self.model, np.random.default_rng(self.seed)
+        given = self._begun(policy, len(discounts), rng)
         if isinstance(model, Tabular):
             run = self._by_counts(model, model.runs(*given, discounts, rng), discounts)
         else:
@@ -68,13 +65,26 @@ class LabelWorld:
         earned = self.unit * run.returns + self.level * discounts.sum()
         return run._replace(returns=earned, depleted=self.unit * run.depleted)
 
-    @lazy
-    def _overrides(self) -> Overrides:
-        return Overrides.of(self.whole)
+    def neglected(self, policy: FittedPolicy, discounts: Floats) -> float:
+        """By counts: the share of decisions after a correction has been put off oftener than in any logged episode."""
+        table, rng = self.model, np.random.default_rng(self.seed)
+        assert isinstance(table, Tabular)
+        cells = table.runs(*self._begun(policy, len(discounts), rng), discounts, rng).cells
+        symbols, moves = np.divmod(cells, table.counts.shape[1])
+        prolonged = self._neglect.prolonged(table.alphabet.codes[symbols], moves)
+        return _share_from_first(prolonged, discounts[: len(cells), None] * (cells >= 0))
+
+    def _begun(self, policy: FittedPolicy, steps: int, rng: np.random.Generator) -> tuple[FittedPolicy, Ints]:
+        """The policy of each run's task, and its first observation."""
+        logged = self.logged
+        if (starts := self.starts) is None:
+            starts = rng.integers(len(logged), size=runs_for(logged.rows, min(steps, 50), _RUN_STEPS))
+        own = policy.for_tasks(logged.tasks[starts])
+        return _OnCodes(own, logged) if own.reads_numbers else own, self.firsts[starts]
 
     @lazy
-    def _dead_ends(self) -> Bools:
-        return dead_ends(self.whole, self.alphabet)
+    def _neglect(self) -> Neglect:
+        return Neglect.of(self.whole)
 
     @lazy
     def _counts_by_column(self) -> list[Ints]:
@@ -86,7 +96,7 @@ class LabelWorld:
     def _in_model(self, met: list[Moment], discounts: Floats) -> ModelRun:
         seen, moves = np.array([each.observations for each in met]), np.array([each.moves for each in met])
         weights = discounts[: len(met), None] * [each.survival for each in met]
-        beyond = self._overused(seen, moves) | self._overrides.prolonged(met)
+        beyond = self._overused(seen, moves) | self._neglect.prolonged(seen, moves)
         return ModelRun(returns(met, discounts), 0.0, _share_from_first(beyond, weights), 0.0)
 
     def _by_counts(self, table: Tabular, runs: TableRuns, discounts: Floats) -> ModelRun:
@@ -109,9 +119,8 @@ class LabelWorld:
         A run that has made a move beside some label oftener than the whole log did has probably, by Laplace's rule, met
         an outcome that the log missed. One that is back at a dead end may never have got out of it.
         """
-        width = self.whole.action_count + 1
-        joint = self.alphabet.symbols(seen.reshape(moves.size, -1)).reshape(moves.shape) * width + moves
-        beyond = self._dead_ends.flat[joint] & (_met_before(joint) > 0)
+        width, joint = self.whole.action_count + 1, self._neglect.cells_of(seen, moves)
+        beyond = self._neglect.dead_ends.flat[joint] & (_met_before(joint) > 0)
         for place, counts in enumerate(self._counts_by_column):
             cells = seen[..., place].astype(int) * width + moves
             beyond |= (seen[..., place] != NO_NEWS) & (_met_before(cells) >= counts[cells])

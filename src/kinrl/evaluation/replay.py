@@ -118,6 +118,13 @@ class PartReplay:
         return float(np.average(beyond, weights=self.part.estimand.discounts[episodes.steps]))
 
     @lazy
+    def neglected(self) -> float:
+        """Where no model may judge its value, counts still show whether the policy lets a drift run."""
+        part = self.part
+        policy = not part.group.model and self.target.stepwise(part.group.tasks)
+        return part.world.neglected(policy, part.estimand.modelled) if policy else 0.0
+
+    @lazy
     def modelled(self) -> ModelRun | None:
         part = self.part
         policy = part.group.model and self.target.stepwise(part.group.tasks)
@@ -249,6 +256,8 @@ class Replay:
         share = unseen * np.mean([1 if seldom_strays(each.episodes, rows) else each.overdosed for each in parts])
         if parts[0].part.owner.steers_numbers:
             share = max(share, np.mean([each.overdosed for each in parts]))
+        elif parts[0].part.owner.steers_labels:
+            share = max(share, np.mean([each.neglected for each in parts]))
         return float(share * max(abs(gain), self.stake))
 
     @property

@@ -67,7 +67,8 @@ def validations_for(
     modelled = modelled and (shape.blind or not logger_sees_more(log))
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.
     past_rewards = not (shape.blind and shape.steered is False)
-    steers_numbers, everyone = bool(shape.steered and shape.numbers), [Group(np.arange(len(log.task_names)))]
+    steers = bool(shape.steered and shape.numbers), bool(shape.steered_labels)
+    everyone = [Group(np.arange(len(log.task_names)))]
 
     def validation(
         fold: Fold, policies: TaskPolicies | None, learnt: Simulator | None, rng: np.random.Generator
@@ -78,7 +79,7 @@ def validations_for(
         if simulator and (ground := Ground.of(log.episodes, simulator.columns)):
             # Walls are no noise to overfit, and a fold alone lacks ground that the log has covered.
             simulator = replace(simulator, ground=ground)
-        return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck, steers_numbers)
+        return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck, *steers)
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
     validations = parallel_map(lambda job: validation(*job), jobs)

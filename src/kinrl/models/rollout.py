@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kinrl.arrays import Bools, Floats, Ints
+from kinrl.arrays import Floats, Ints
 from kinrl.kernels.rollouts import step_model
 from kinrl.logs.episodes import offsets_of
 from kinrl.policies.model import Model
@@ -22,8 +22,6 @@ class Moment:
     memory: np.ndarray
     observations: Ints
     moves: Ints
-    overrides: Bools
-    """The move was a choice, and not one that the logger likes there."""
     rewards: Floats
     """Expected under the model's belief, which takes most of the noise out."""
     endings: Floats
@@ -53,10 +51,8 @@ def moments(
         chances[:] = (1 - explore) * policy.probabilities(memory) + explore / actions
         moves, expected = np.empty(runs, np.int64), np.empty((2, runs))
         following, uniforms = np.empty((runs, len(bounds) - 1), np.int16), rng.random((runs, len(bounds) + 1))
-        liked = beliefs @ model.favourite.T
         step_model(arrays, bounds, emitted, chances, uniforms, beliefs, moves, expected, following, *room)
-        overrides = (moves < actions) & (liked[np.arange(runs), moves.clip(max=actions - 1)] < 0.5 / actions)
-        yield Moment(memory, observations, moves, overrides, expected[0], expected[1], survival)
+        yield Moment(memory, observations, moves, expected[0], expected[1], survival)
         survival, observations = survival * (1 - expected[1]), following
         if survival.sum() < _NEGLIGIBLE * runs / steps:
             return

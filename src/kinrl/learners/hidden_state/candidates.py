@@ -5,16 +5,17 @@ from typing import Literal
 
 import numpy as np
 
-from kinrl.arrays import Floats
+from kinrl.arrays import Floats, normalized
 from kinrl.caching import lazy
 from kinrl.kernels.parameters import ChainParameters
 from kinrl.kernels.pool import parallel_map
-from kinrl.learners.hidden_state.planning import plans_in
+from kinrl.learners.hidden_state.planning import likelihoods_of, plans_in
 from kinrl.learners.hidden_state.table import table_policy
 from kinrl.models import behaviour
 from kinrl.models.additive import AdditiveRewardModel
 from kinrl.models.chain import ModelData
 from kinrl.models.controller import ControllerData, Learnt, episode_weights, reward_weights, tempered
+from kinrl.models.neglect import Neglect
 from kinrl.models.rollout import moments, returns, runs_for
 from kinrl.models.tabular import Tabular
 from kinrl.policies.alphabet import Alphabet
@@ -55,10 +56,20 @@ class Candidates:
     def cautious(self) -> tuple[Model, ...]:
         """With each reward at a lower confidence bound (Rashidinejad and others, 2021), against the best known action
         in its state. A model would otherwise credit an action with what it did in the states where the logger chose it.
+
+        Putting off a correction risks one spread of the rewards for the rest of the episode.
         """
         if not self.data.layout.with_logger:
             return self.models
-        return tuple(map(_at_lower_bounds, self.models, map(self.data.visits, self.tables)))
+        neglect, steps = Neglect.of(self.episodes), (self.discount ** np.arange(self.episodes.longest)).sum()
+
+        def at_lower_bounds(model: Model, visits: Floats) -> Model:
+            doubts, reward = _ERRORS / np.sqrt(visits + 1), model.reward.copy()
+            reward[:-1] -= doubts - doubts.min(axis=0)
+            reward -= steps * neglect.risks[1:].T @ normalized(likelihoods_of(model, neglect.alphabet.codes[1:]), 0)
+            return replace(model, reward=reward)
+
+        return tuple(map(at_lower_bounds, self.models, map(self.data.visits, self.tables)))
 
     def __getitem__(self, recipe: Recipe) -> FittedPolicy:
         if recipe not in self._made:
@@ -71,7 +82,7 @@ class Candidates:
             case "model":
                 return replace(self._planned, blend=recipe.setting * self._spread)
             case "table":
-                return table_policy(episodes, Alphabet.seen_in(episodes), self.discount)
+                return table_policy(episodes, self.discount)
             case "rule":
                 return AdditiveRewardModel.of(episodes).policy(episodes, self.discount)
             case "constant":
@@ -138,9 +149,3 @@ class Candidates:
         """How much the action matters, typically: unlike the size of Q, it ignores a constant added to the rewards."""
         policy = self._planned
         return float(policy.values(policy.memories(self.episodes.sample(2000, self.rng))).std(axis=1).mean())
-
-
-def _at_lower_bounds(model: Model, visits: Floats) -> Model:
-    doubts, reward = _ERRORS / np.sqrt(visits + 1), model.reward.copy()
-    reward[:-1] -= doubts - doubts.min(axis=0)
-    return replace(model, reward=reward)

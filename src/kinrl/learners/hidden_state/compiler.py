@@ -8,7 +8,7 @@ from kinrl.arrays import Floats
 from kinrl.learners.hidden_state.extraction import smallest_graph
 from kinrl.logs.episodes import Episodes, offsets_of
 from kinrl.models.controller import ControllerData, episode_weights, tempered
-from kinrl.models.overrides import Overrides
+from kinrl.models.neglect import Neglect
 from kinrl.models.rollout import moments, returns
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.belief import BeliefPolicy
@@ -59,14 +59,15 @@ class _Trial:
         self.models = [model.charging(policy.blend) for model in policy.models[:2]]
         self.firsts = episodes.observations[rng.choice(episodes.firsts, _RUNS)]
         self.discounts = discount ** np.arange(min(episodes.longest, 60))
-        self.overrides, self.seed = Overrides.of(episodes), rng.integers(2**32)
+        self.neglect, self.seed = Neglect.of(episodes), rng.integers(2**32)
 
     def returns(self, policy: FittedPolicy) -> Floats:
         """A step that the models cannot vouch for is charged one spread of the rewards."""
         rng, found = np.random.default_rng(self.seed), []
         for model in self.models:
             met = [*moments(model, policy, self.firsts, len(self.discounts), rng)]
-            doubted = self.overrides.prolonged(met) * [each.survival for each in met]
+            seen, moves = np.array([each.observations for each in met]), np.array([each.moves for each in met])
+            doubted = self.neglect.prolonged(seen, moves) * [each.survival for each in met]
             found.append(returns(met, self.discounts) - self.discounts[: len(met)] @ doubted)
         return np.concatenate(found)
 

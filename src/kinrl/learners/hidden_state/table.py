@@ -5,7 +5,7 @@ import numpy as np
 from kinrl.arrays import Bools, Floats, Ints, means_by, one_hot
 from kinrl.logs.episodes import Episodes
 from kinrl.models.markov import is_deterministic
-from kinrl.models.overrides import dead_ends
+from kinrl.models.neglect import Neglect
 from kinrl.models.tabular import Tabular
 from kinrl.policies.alphabet import Alphabet
 from kinrl.policies.deterministic import DeterministicController
@@ -13,14 +13,14 @@ from kinrl.policies.deterministic import DeterministicController
 _MAX_SWEEPS, _MAX_REPLANS, _NEGLIGIBLE = 300, 20, 0.01
 
 
-def table_policy(episodes: Episodes, alphabet: Alphabet, discount: float) -> DeterministicController:
+def table_policy(episodes: Episodes, discount: float) -> DeterministicController:
     """The best logged action at each observation, with each one's edge shrunk by how noisy the edges are."""
-    model = Tabular.of(episodes, alphabet)
+    model = Tabular.of(episodes, alphabet := Alphabet.seen_in(episodes))
     tried = model.counts[:, :-1] > 0
     tried[~tried.any(axis=1)] = tried.any(axis=0)
     # Without noise, one row shows all that a move can do.
     if noisy := not is_deterministic(episodes):
-        tried &= ~dead_ends(episodes, alphabet)[:, :-1]
+        tried &= ~Neglect.of(episodes).dead_ends[:, :-1]
     caution = _caution(episodes, model, _planned(model, tried, discount, 1.0)[1], discount)
     actions = _planned(model, tried, discount, caution)[0]
     for _ in range(_MAX_REPLANS if noisy else 0):
