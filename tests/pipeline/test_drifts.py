@@ -17,6 +17,7 @@ from kinrl.learners.protocol import Training
 from kinrl.learners.shape import LogShape
 from kinrl.learners.simulated import simulator_of
 from kinrl.learners.transitions import FeatureRows
+from kinrl.learners.trees import distilled
 from kinrl.settings import Settings
 from kinrl.simulator.columns import amounts_in
 from kinrl.simulator.runs import Runs
@@ -119,6 +120,17 @@ def test_a_plan_does_not_wait_at_the_worst_grade_on_the_word_of_a_few_rows():
         for _ in range(4):
             memory = plan.advance(memory, np.zeros(1, int), worst)
         assert plan.probabilities(memory)[0, 0] == 0
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_tree_keeps_an_action_that_its_teacher_seldom_takes(seed):
+    log, rng = kinrl.read_log(Road().log(3000, seed), observation="x*"), np.random.default_rng(seed)
+    training = Training(log, Settings(sharing="pool"), replace(LogShape.of(log), blind=True), rng, (), None)
+    cuts = np.quantile(training.rows.features[:, 0], [0.8, 0.99])
+    teacher = training.candidate("rule", lambda features: np.eye(3)[np.digitize(features[:, 0], cuts)]).policies
+    tree = distilled(teacher, log, training.shape, None, 1e6, rng)
+    taught, kept = (each.replay(log.episodes).argmax(axis=1) for each in (teacher, tree.policies))
+    assert tree.loss == np.inf or (kept[taught == 2] == 2).mean() > 0.5
 
 
 def test_keeping_people_in_a_good_state_against_the_logger_is_no_neglect():

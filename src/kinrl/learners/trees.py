@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Floats, Ints, means_by
 from kinrl.features.catalogue import history_of
 from kinrl.features.history import inputs_of
 from kinrl.learners.dagger import tree_in
@@ -149,10 +149,12 @@ def _tree(
         teacher = ScoringPolicy(history, (), np.zeros((1, 0)), episodes.action_count, episodes.default_action, 0.0)
     weights = (_AS_LOGGED + (1 - _AS_LOGGED) * visit_weights(episodes, chances, _WINDOW)) * (episodes.available + 1e-9)
     weights *= episodes.row_weights
-    safeguards = safeguards_of(log.episodes, teacher.history, shape.corrected)
+    safeguards, taught = safeguards_of(log.episodes, teacher.history, shape.corrected), regrets.argmin(axis=1)
     for forest, modelled in Distiller(features, regrets, weights).trees(sizes, safeguards):
         copied = regrets[np.arange(len(regrets)), forest.scores(features).argmax(axis=1)] == 0
-        loss = np.inf if shape.drifts and np.average(copied, weights=weights) < KEPT_GAIN else modelled
+        # A rare action may be the correction on which all else depends.
+        forgets = (means_by(taught, copied - 0.5, weights) < 0).any()
+        loss = np.inf if shape.drifts and (forgets or np.average(copied, weights=weights) < KEPT_GAIN) else modelled
         if loss <= (slack / teacher.unit if teacher.unit else _NOTICEABLE):
             break
     tree = replace(

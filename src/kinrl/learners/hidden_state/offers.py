@@ -21,8 +21,8 @@ def offers(trainer: Trainer, partition: Partition) -> Iterator[Candidate]:
     found = dict(zip(recipes, trainer.planned(partition, [each for each, _ in recipes.values()]), strict=True))
     # A table takes no bonus. Were only the folds' groups tables, they would vouch for a blend that none of them made.
     blends = not _mostly_tables(next(iter(found.values())))
-    for name, (recipe, rank) in recipes.items():
-        if blends or name == PLAN or recipe.method == "constant":
+    for name, (_, rank) in recipes.items():
+        if name == PLAN or blends:
             yield trainer.candidate(name, found[name], rank)
     if trainer.settings.sharing == "auto" and not trainer.pools:
         name = min(recipes, key=lambda each: recipes[each][1])
