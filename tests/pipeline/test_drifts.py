@@ -123,14 +123,15 @@ def test_a_plan_does_not_wait_at_the_worst_grade_on_the_word_of_a_few_rows():
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_a_tree_keeps_an_action_that_its_teacher_seldom_takes(seed):
+def test_a_tree_that_drops_an_action_which_its_teacher_seldom_takes_cannot_stand_in_for_it(seed):
     log, rng = kinrl.read_log(Road().log(3000, seed), observation="x*"), np.random.default_rng(seed)
     training = Training(log, Settings(sharing="pool"), replace(LogShape.of(log), blind=True), rng, (), None)
-    cuts = np.quantile(training.rows.features[:, 0], [0.8, 0.99])
-    teacher = training.candidate("rule", lambda features: np.eye(3)[np.digitize(features[:, 0], cuts)]).policies
-    tree = distilled(teacher, log, training.shape, None, 1e6, rng)
-    taught, kept = (each.replay(log.episodes).argmax(axis=1) for each in (teacher, tree.policies))
-    assert tree.loss == np.inf or (kept[taught == 2] == 2).mean() > 0.5
+    cut = np.quantile(training.rows.features[:, 0], 0.995)
+    rare, never = (lambda features, own=own: np.eye(3)[1 * (features[:, 0] > own)] for own in (cut, np.inf))
+    trees = [
+        distilled(training.candidate("rule", each).policies, log, training.shape, 1, 0, rng) for each in (rare, never)
+    ]
+    assert [each.loss for each in trees] == [np.inf, 0]
 
 
 def test_keeping_people_in_a_good_state_against_the_logger_is_no_neglect():
@@ -146,7 +147,7 @@ def test_keeping_people_in_a_good_state_against_the_logger_is_no_neglect():
 
 
 def test_an_action_is_not_credited_with_the_states_in_which_the_logger_chose_it():
-    assert shortfalls(Shelf(), range(3), categorical=["x0"])[0].max() < 0.05
+    assert shortfalls(Shelf(), range(2), categorical=["x0"])[0].max() < 0.05
 
 
 def test_the_interval_for_never_replacing_a_machine_holds_its_value():

@@ -85,7 +85,7 @@ def test_a_cost_at_every_step_makes_the_policy_hurry():
 def test_the_logger_is_followed_only_when_it_knows_better(goal, least):
     world, expert = worlds.maze(".... .#.# ...G"), worlds.solve(worlds.maze(goal), beliefs=64)
     logs = (
-        worlds.collect(world, episodes=120, steps=100, expert=0.5, policies={"all": expert}, seed=k) for k in range(3)
+        worlds.collect(world, episodes=120, steps=40, expert=0.5, policies={"all": expert}, seed=k) for k in range(3)
     )
     runs = [worlds.simulate(world, kinrl.fit(log, folds=0).policy(), episodes=2000, steps=15) for log in logs]
     assert np.mean([run.value.estimate for run in runs]) > least

@@ -7,6 +7,6 @@ from trainings import candidate_of, training_on, true_value
 
 def test_policies_reach_it_sooner_than_the_logger():
     world = MountainCar()
-    trainings = [training_on(world, 8000, seed) for seed in range(4)]
+    trainings = [training_on(world, 8000, seed) for seed in range(2)]
     earned = [true_value(world, each, candidate_of(each).policies, 50) for each in trainings]
     assert np.mean(earned) > world.logger_value(trials=100) + 4

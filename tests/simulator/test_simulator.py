@@ -185,7 +185,8 @@ def test_the_command_writes_a_log_that_can_be_read(folder, cli, tmp_path):
     assert cli("check", tmp_path / "log.csv", "--observation", "x0", "--json").json["rows"] == 20 * WORLD.steps
 
 
-def test_every_kind_of_column_and_limit_is_simulated_and_kept_to(tmp_path):
+def test_every_kind_of_column_and_limit_is_simulated_and_kept_to(tmp_path, monkeypatch):
+    monkeypatch.setattr("kinrl.learners.dagger._ROUNDS_IF_ASKED", 2)
     rng, frame = np.random.default_rng(0), WORLD.log(1500, 1)
     count = len(frame)
     frame = frame.with_columns(

@@ -55,13 +55,8 @@ class Training:
     caps: tuple[Cap, ...] = ()
     """Every candidate is kept to them afterwards, so a learner need only heed them to choose better."""
     earlier: Earlier | None = None
-    wanted: str | None = None
-    """The only candidate that is needed, once the choice has been made."""
     delivered: bool = True
     """False for a fold, whose policies are only valued."""
-
-    def wants(self, *names: str) -> bool:
-        return self.wanted is None or self.wanted in names
 
     @lazy
     def rows(self) -> FeatureRows:

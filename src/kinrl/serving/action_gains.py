@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kinrl.arrays import Floats, normalized
-from kinrl.learners.fitted_q.learner import BOTH, MYOPIC, SMOOTH, FittedQ
+from kinrl.learners.fitted_q.learner import plain_q
 from kinrl.learners.protocol import Training
 from kinrl.learners.shape import LogShape
 from kinrl.logs.episodes import Episodes
@@ -81,9 +81,7 @@ class ActionGains:
                 chosen = chosen[np.isin(result.trained.groups_of(log.episodes.tasks), groups)]
             log = piecewise(log, *manageable_pieces(log.episodes, chosen, rng))
             # Boosted trees shrink a small group's effects nearly to nothing, so one step is left to the ridge.
-            name = SMOOTH if shape.steps == 1 else MYOPIC if shape.steered is False and not shape.looks_ahead else BOTH
-            offered = FittedQ().candidates(Training(log, settings, shape, rng, wanted=name))
-            policies = next(each.policies for each in offered if each.name == name)
+            policies = plain_q(Training(log, settings, shape, rng), trees=shape.steps > 1)
             self._stand_ins[choice] = replace(result, trained=policies)
         return self._stand_ins[choice]
 

@@ -26,7 +26,7 @@ from kinrl.policies.tasks import Choice, TaskPolicies
 from kinrl.settings import Settings
 
 CONSTANT = "constant"
-BOTH, SMOOTH, MYOPIC, ROBUST = "fitted-q", "smooth", "myopic", "doubly-robust"
+BOTH, MYOPIC, ROBUST = "fitted-q", "myopic", "doubly-robust"
 CLONED, ANCHORED, DELAYED = "cloned", "anchored", "delayed"
 
 
@@ -53,22 +53,19 @@ class FittedQ:
             return
         shape, rows = training.shape, training.rows
         bellman, discount = Bellman(rows), training.settings.planning_discount * (shape.steps > 1)
-        if shape.timing.wearing and training.wants(MYOPIC):
+        if shape.timing.wearing:
             yield _personal(training, bellman, _wary_of_wear(bellman), MYOPIC, ranks.MYOPIC)
         # Each action's own regression sees too few repeats, and only a simulator could tell how that ends.
-        blind_to_wear = shape.wears_unseen and training.wanted is None
-        if training.wants(BOTH, SMOOTH) and not blind_to_wear:
+        if not shape.wears_unseen:
             smooth, boosted = bellman.solved(discount)
             yield _personal(training, bellman, _blended(smooth, boosted, bellman), BOTH, ranks.FITTED_Q)
-            if training.wanted == SMOOTH:
-                yield _shared(training, rows.policy(smooth.scorers, bellman.unit), SMOOTH, ranks.OTHER)
         # Looking ahead adds noise, which pays only if actions have lasting effects.
-        if discount and not shape.looks_ahead and training.wants(MYOPIC):
+        if discount and not shape.looks_ahead:
             yield _personal(training, bellman, _blended(*bellman.solved(0.0), bellman), MYOPIC, ranks.MYOPIC)
         # Backups lose an effect that the features forget before it comes.
-        if discount and shape.reach and training.wants(DELAYED):
+        if discount and shape.reach:
             yield _delayed(training, bellman, discount)
-        if not shape.looks_ahead and training.wanted is None and rows.episodes.available.any():
+        if not shape.looks_ahead and rows.episodes.available.any():
             scores = doubly_robust_scores(bellman)
             if not shape.blind:
                 rank = ranks.DECONFOUNDED if shape.confounded else ranks.OTHER
@@ -86,19 +83,23 @@ class FittedQ:
             (shape.looks_ahead or not shape.blind)
             and training.settings.imitate
             and training.settings.method == "auto"
-            and training.wants(CLONED)
             and not rows.log.roles.guard
             and has_favourites(rows.behaviour_policy, rows.features)
         ):
             # A simulator's policy is already held near the log. Where the logger follows luck, both models err alike.
-            if (
-                shape.looks_ahead
-                and not (shape.blind or shape.simulated or shape.follows_luck or blind_to_wear)
-                and training.wanted is None
-            ):
+            if shape.looks_ahead and not (shape.blind or shape.simulated or shape.follows_luck or shape.wears_unseen):
                 yield _anchored(smooth, boosted, bellman)
             # Its scores are shares, and say nothing of rewards.
             yield _shared(training, rows.policy([clone_of(rows)], unit=0.0), CLONED, ranks.LOGGER)
+
+
+def plain_q(training: Training, *, trees: bool = True) -> TaskPolicies:
+    """With no rival, and nothing of each task's own. It looks ahead unless that is known to be idle."""
+    shape, bellman = training.shape, Bellman(training.rows)
+    myopic = shape.steps > 1 and shape.steered is False and not shape.looks_ahead
+    smooth, boosted = bellman.solved(training.settings.planning_discount * (shape.steps > 1 and not myopic))
+    policy = training.rows.policy((_blended(smooth, boosted, bellman) if trees else smooth).scorers, bellman.unit)
+    return _shared(training, policy, MYOPIC if myopic else BOTH, ranks.FITTED_Q).policies
 
 
 def _blended(smooth: Solved, boosted: Solved, bellman: Bellman) -> Solved:
@@ -174,22 +175,13 @@ def _personal(training: Training, bellman: Bellman, solved: Solved, name: str, r
 
 def _each_alone(training: Training) -> Iterator[Candidate]:
     log, tasks = training.log, np.unique(training.log.episodes.tasks)
-    name = (
-        MYOPIC
-        if training.shape.steps > 1 and training.shape.steered is False and not training.shape.looks_ahead
-        else BOTH
-    )
     settings = replace(training.settings, sharing="pool")
 
-    def learn(chosen: np.ndarray, rng: np.random.Generator) -> TaskPolicies:
-        own = replace(
-            training, log=replace(log.select(chosen), task_features={}), settings=settings, rng=rng, wanted=name
-        )
-        return next(FittedQ().candidates(own)).policies
+    def learn(chosen: np.ndarray, rng: np.random.Generator) -> Choice:
+        own = replace(training, log=replace(log.select(chosen), task_features={}), settings=settings, rng=rng)
+        return plain_q(own).pool
 
     by_task = [np.arange(len(log.episodes)), *(np.flatnonzero(log.episodes.tasks == task) for task in tasks)]
-    pool, *alone = parallel_map(
-        lambda job: learn(*job).pool, zip(by_task, training.rng.spawn(len(by_task)), strict=True)
-    )
+    pool, *alone = parallel_map(lambda job: learn(*job), zip(by_task, training.rng.spawn(len(by_task)), strict=True))
     policies = TaskPolicies(tasks, Partition.certain(np.arange(len(tasks))), tuple(alone), pool, None)
-    yield Candidate(name, policies, ranks.FITTED_Q)
+    yield Candidate(pool.method, policies, ranks.FITTED_Q)
