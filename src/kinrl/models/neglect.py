@@ -23,7 +23,7 @@ class Neglect:
     withheld: Ints
     """`[symbols, moves]`, as are the next two: the logger's favourite, where this move puts it off."""
     risks: Floats
-    """By Laplace's rule, the chance that putting it off leads somewhere that the log missed."""
+    """By Laplace's rule, the chance that putting it off hides, behind the same observation, an outcome never logged."""
     dead_ends: Bools
     """Putting it off never led away from the observation, though the favourite does. What such a label stands for may
     go on getting worse, as behind a warning light."""
@@ -32,8 +32,8 @@ class Neglect:
 
     @classmethod
     def of(cls, episodes: Episodes) -> "Neglect":
-        """A disliked move puts off a correction unless it clearly ends the need for that over half as often as the
-        correction does; if it also earns more at once, or the logger keeps this observation rare."""
+        """A disliked move puts off a correction if it clearly earns more at once, and may end the need for it under
+        half as often; or if it leaves a rare observation under half as often."""
         alphabet, width = Alphabet.seen_in(episodes), episodes.action_count + 1
         symbols, moves, going = alphabet.symbols(episodes.observations), episodes.moves, episodes.followed
         cells = symbols * width + moves
@@ -41,33 +41,38 @@ class Neglect:
         def sums(values: np.ndarray) -> Floats:
             return sums_by(cells, values, len(alphabet) * width).reshape(-1, width)
 
-        def kept(values: Ints) -> Bools:
-            """`[rows]`: the episode is not known to have gone on to another value, or to have ended."""
-            found = ~episodes.endings
-            found[going] = values[going] == values[going + 1]
+        def changes(values: Ints) -> Bools:
+            """`[rows]`: the episode went on to another value, or ended."""
+            found = episodes.endings.copy()
+            found[going] = values[going] != values[going + 1]
             return found
 
         informed = episodes.propensities is not None and not behaviour.is_blind(episodes)
         counts, likings = sums(np.ones(episodes.rows)), sums(behaviour.favoured(episodes) & informed)
-        favourites = likings.argmax(axis=1, keepdims=True)
-        liked, stays = (np.arange(len(alphabet))[:, None], favourites), kept(favourites[symbols, 0])
-        stayed, left = sums(stays), sums(~kept(symbols)) > 0
-        escapes = (counts - stayed) / counts.clip(min=1)
-        least = np.nan_to_num(betaincinv(counts - stayed, stayed + 1, _LEVEL))  # Clopper and Pearson's lower limit.
-        # Among rows that stay, since a reward may be for where the move led.
-        rewards = np.where(stayed, sums(episodes.rewards * stays) / stayed.clip(min=1), -np.inf)
-        put_off = (likings < likings.mean(axis=1, keepdims=True) / 2) & (least <= escapes[liked] / 2)
-        rare = counts.sum(axis=1, keepdims=True) < episodes.rows / len(alphabet) / 2
-        put_off &= (rewards >= rewards[liked]) | (rare & (escapes[liked] > 0))
-        put_off[:, -1] = False  # A forced move is nobody's choice.
+        favourites, disliked = likings.argmax(axis=1, keepdims=True), likings < likings.mean(axis=1, keepdims=True) / 2
+        disliked[:, -1] = False  # A forced move is nobody's choice.
+        liked, mended = (np.arange(len(alphabet))[:, None], favourites), changes(favourites[symbols, 0])
+        mends, leaves = sums(mended), sums(changes(symbols)) / counts.clip(min=1)
+        least = np.nan_to_num(betaincinv(mends, counts - mends + 1, _LEVEL))  # Clopper and Pearson's lower limit.
 
-        withheld, dead_ends = np.where(put_off, favourites, _NONE), put_off & (counts > 0) & ~left & left[liked]
+        # Rewards are of rows that mended nothing, where there are any, since one may be for where the move led.
+        counted, rewards = ~mended | (mends == counts).flat[cells], episodes.rewards / (np.ptp(episodes.rewards) or 1)
+        sizes = sums(counted) + 1e-12
+        means = sums(rewards * counted) / sizes
+        errors = (rewards - means.flat[cells])[counted].std() * np.sqrt(1 / sizes + 1 / sizes[liked])
+        saves = (counts > 0) & (means - means[liked] > 2 * errors + 1e-9)
+        rare = counts.sum(axis=1, keepdims=True) < episodes.rows / len(alphabet) / 2
+        put_off = saves & (least <= (mends / counts.clip(min=1))[liked] / 2) | rare & (leaves < leaves[liked] / 2)
+        put_off &= disliked
+
+        withheld = np.where(put_off, favourites, _NONE)
+        dead_ends = put_off & (counts > 0) & (leaves == 0) & (leaves[liked] > 0)
         owed, first = withheld.flat[cells], episodes.steps == 0
         most = {
             each: max(_owed(owed == each, (moves == each) | first).max(), behaviour.STRETCH)
             for each in np.unique(withheld[put_off]).tolist()
         }
-        return cls(alphabet, withheld, put_off / (counts + 2), dead_ends, most)
+        return cls(alphabet, withheld, put_off * (1 - leaves) / (counts + 2), dead_ends, most)
 
     def prolonged(self, seen: Ints, moves: Ints) -> Bools:
         """`[steps, runs]`, as is `moves`: by now some correction has been put off more than the `most`."""
