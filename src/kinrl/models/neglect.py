@@ -34,45 +34,25 @@ class Neglect:
     def of(cls, episodes: Episodes) -> "Neglect":
         """A disliked move puts off a correction if it clearly earns more at once, and may end the need for it under
         half as often; or if it leaves a rare observation under half as often."""
-        alphabet, width = Alphabet.seen_in(episodes), episodes.action_count + 1
-        symbols, moves, going = alphabet.symbols(episodes.observations), episodes.moves, episodes.followed
-        cells = symbols * width + moves
-
-        def sums(values: np.ndarray) -> Floats:
-            return sums_by(cells, values, len(alphabet) * width).reshape(-1, width)
-
-        def changes(values: Ints) -> Bools:
-            """`[rows]`: the episode went on to another value, or ended."""
-            found = episodes.endings.copy()
-            found[going] = values[going] != values[going + 1]
-            return found
-
-        informed = episodes.propensities is not None and not behaviour.is_blind(episodes)
-        counts, likings = sums(np.ones(episodes.rows)), sums(behaviour.favoured(episodes) & informed)
-        favourites, disliked = likings.argmax(axis=1, keepdims=True), likings < likings.mean(axis=1, keepdims=True) / 2
-        disliked[:, -1] = False  # A forced move is nobody's choice.
-        liked, mended = (np.arange(len(alphabet))[:, None], favourites), changes(favourites[symbols, 0])
-        mends, leaves = sums(mended), sums(changes(symbols)) / counts.clip(min=1)
+        cells = _Cells(episodes)
+        counts, liked = cells.counts, cells.liked
+        mended = cells.changes(cells.favourites[cells.symbols, 0])
+        mends, leaves = cells.sums(mended), cells.sums(cells.changes(cells.symbols)) / counts.clip(min=1)
         least = np.nan_to_num(betaincinv(mends, counts - mends + 1, _LEVEL))  # Clopper and Pearson's lower limit.
+        # A reward may be for where the move led, so rows that mended count only where there are no others.
+        saves = cells.earn_more(~mended | (mends == counts).flat[cells.of_rows])
+        skimps = saves & (least <= (mends / counts.clip(min=1))[liked] / 2)
+        rare = counts.sum(axis=1, keepdims=True) < episodes.rows / len(counts) / 2
+        put_off = cells.disliked & (skimps | (rare & (leaves < leaves[liked] / 2)))
 
-        # Rewards are of rows that mended nothing, where there are any, since one may be for where the move led.
-        counted, rewards = ~mended | (mends == counts).flat[cells], episodes.rewards / (np.ptp(episodes.rewards) or 1)
-        sizes = sums(counted) + 1e-12
-        means = sums(rewards * counted) / sizes
-        errors = (rewards - means.flat[cells])[counted].std() * np.sqrt(1 / sizes + 1 / sizes[liked])
-        saves = (counts > 0) & (means - means[liked] > 2 * errors + 1e-9)
-        rare = counts.sum(axis=1, keepdims=True) < episodes.rows / len(alphabet) / 2
-        put_off = saves & (least <= (mends / counts.clip(min=1))[liked] / 2) | rare & (leaves < leaves[liked] / 2)
-        put_off &= disliked
-
-        withheld = np.where(put_off, favourites, _NONE)
+        withheld = np.where(put_off, cells.favourites, _NONE)
         dead_ends = put_off & (counts > 0) & (leaves == 0) & (leaves[liked] > 0)
-        owed, first = withheld.flat[cells], episodes.steps == 0
+        owed, first = withheld.flat[cells.of_rows], episodes.steps == 0
         most = {
-            each: max(_owed(owed == each, (moves == each) | first).max(), behaviour.STRETCH)
+            each: max(_owed(owed == each, (episodes.moves == each) | first).max(), behaviour.STRETCH)
             for each in np.unique(withheld[put_off]).tolist()
         }
-        return cls(alphabet, withheld, put_off * (1 - leaves) / (counts + 2), dead_ends, most)
+        return cls(cells.alphabet, withheld, put_off * (1 - leaves) / (counts + 2), dead_ends, most)
 
     def prolonged(self, seen: Ints, moves: Ints) -> Bools:
         """`[steps, runs]`, as is `moves`: by now some correction has been put off more than the `most`."""
@@ -84,6 +64,37 @@ class Neglect:
     def cells_of(self, seen: Ints, moves: Ints) -> Ints:
         """Flat places in `withheld`. `seen` is shaped as `moves` is, and then has the columns."""
         return self.alphabet.symbols(seen.reshape(moves.size, -1)).reshape(moves.shape) * self.withheld.shape[1] + moves
+
+
+class _Cells:
+    """Tables are `[symbols, moves]`. Indexed by `liked`, one gives each symbol's entry for the logger's favourite."""
+
+    def __init__(self, episodes: Episodes) -> None:
+        self.episodes, self.alphabet, self.width = episodes, Alphabet.seen_in(episodes), episodes.action_count + 1
+        self.symbols = self.alphabet.symbols(episodes.observations)
+        self.of_rows = self.symbols * self.width + episodes.moves
+        informed = episodes.propensities is not None and not behaviour.is_blind(episodes)
+        self.counts, likings = self.sums(np.ones(episodes.rows)), self.sums(behaviour.favoured(episodes) & informed)
+        self.favourites = likings.argmax(axis=1, keepdims=True)
+        self.liked = np.arange(len(likings))[:, None], self.favourites
+        self.disliked = likings < likings.mean(axis=1, keepdims=True) / 2
+        self.disliked[:, -1] = False  # A forced move is nobody's choice.
+
+    def sums(self, values: np.ndarray) -> Floats:
+        return sums_by(self.of_rows, values, len(self.alphabet) * self.width).reshape(-1, self.width)
+
+    def changes(self, values: Ints) -> Bools:
+        """`[rows]`: the episode went on to another value, or ended."""
+        found, going = self.episodes.endings.copy(), self.episodes.followed
+        found[going] = values[going] != values[going + 1]
+        return found
+
+    def earn_more(self, counted: Bools) -> Bools:
+        """Than the favourite, by two standard errors, over the rows that are counted."""
+        rewards, sizes = self.episodes.rewards / (np.ptp(self.episodes.rewards) or 1), self.sums(counted) + 1e-12
+        means = self.sums(rewards * counted) / sizes
+        errors = (rewards - means.flat[self.of_rows])[counted].std() * np.sqrt(1 / sizes + 1 / sizes[self.liked])
+        return (self.counts > 0) & (means - means[self.liked] > 2 * errors + 1e-9)
 
 
 def _owed(put_off: Bools, settled: Bools) -> Ints:
