@@ -11,6 +11,7 @@ from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
 from kinrl.logs.timing import Timing
 from kinrl.models.behaviour import is_blind, seldom_strays
+from kinrl.models.dead_time import actions_show_late, states_miss_late_effects
 from kinrl.models.dependence import (
     actions_change_signals,
     informative_columns,
@@ -31,7 +32,7 @@ _SAMPLE_ROWS = 100_000
 FEW_ACTIONS, _ROWS_AN_ACTION = 8, 200
 STAGES = 3
 """With at most this many steps, each has a regression of its own, as in Q-learning for treatment regimes."""
-LEAST_SIMULATED_ROWS = 1000
+LEAST_SIMULATED_ROWS = 400
 _LEAST_DELAYED_ROWS = 3000
 """From fewer, a simulator misses a delayed reward that regressions and the first order find."""
 
@@ -65,6 +66,8 @@ class LogShape:
 
     regulated: tuple[int, ...] = ()
     """The places of the columns of labels that are amounts, whose drift the logger corrects."""
+    dead_time: bool = False
+    """Actions change what is seen some steps later. A hidden state would have to hold all those on their way."""
     terse: bool = False
     """There are many actions and fewer labels, so past actions tell more of the state than observations do."""
     scored: bool = False
@@ -88,7 +91,7 @@ class LogShape:
     @property
     def outruns_states(self) -> bool:
         """Whether something that matters is beyond a hidden-state model of the labels."""
-        return bool(self.numbers or self.amounts or self.scored or self.timing.outruns_states)
+        return bool(self.numbers or self.amounts or self.dead_time or self.scored or self.timing.outruns_states)
 
     @property
     def wears_unseen(self) -> bool:
@@ -126,6 +129,7 @@ class LogShape:
         steered = moves_labels = actions_affect_transitions(episodes, labels)
         if not steered and len(labels) < len(told):
             steered = actions_change_signals(episodes, codebook)
+        dead_time = steered is False and actions_show_late(episodes, codebook)
         shape = cls(
             steps=log.episodes.longest,
             tasks=len(np.unique(log.episodes.tasks)),
@@ -133,7 +137,8 @@ class LogShape:
             labels=len(labels),
             numbers=len(told) - len(labels),
             amounts=any(spells_many_numbers(codebook.columns[place]) for place in labels),
-            steered=steered,
+            steered=dead_time or steered,
+            dead_time=dead_time,
             late=bool(episodes.longest > 1 and not np.ptp(episodes.rewards[episodes.firsts])),
             delay=longest_delay(episodes, codebook),
             blind=blind,
@@ -151,15 +156,17 @@ class LogShape:
             shape = replace(shape, amounts=False)
         else:
             shape = shape._with_stepping_amounts(episodes, codebook, labels)
-        if episodes.length_is_earned and not steered:
+        if steered is not False and not shape.outruns_states and states_miss_late_effects(episodes, codebook, labels):
+            shape = replace(shape, steered=True, dead_time=True)
+        if episodes.length_is_earned and not shape.steered:
             endings = replace(episodes, rewards=episodes.endings * 1.0)
             shape = replace(shape, delay=max(shape.delay, longest_delay(endings, codebook)))
         # Where actions steer numbers, what looks like an episode's own effects is the state that they led to.
-        if not blind and shape.steps > STAGES and not (shape.numbers and steered):
+        if not blind and shape.steps > STAGES and not (shape.numbers and shape.steered):
             shape = replace(shape, follows_luck=logger_follows_luck(episodes, told))
         # A hidden-state model is the better simulator of labels that actions steer.
         possible = shape.steps > STAGES and log.episodes.rows >= LEAST_SIMULATED_ROWS and episodes.action_count > 1
-        possible &= shape.outruns_states or not steered
+        possible &= shape.outruns_states or not shape.steered
         possible &= not shape.follows_luck
         lasting = (shape if log.episodes.rows >= _LEAST_DELAYED_ROWS else replace(shape, delay=0)).looks_ahead
         wanted = possible and (

@@ -12,12 +12,9 @@ from kinrl.kernels.pool import parallel_map
 from kinrl.learners.shape import STAGES, LogShape
 from kinrl.learners.simulated import simulator_of
 from kinrl.learners.transitions import FeatureRows
-from kinrl.logs.episodes import Episodes
-from kinrl.logs.splits import in_pieces, piecewise, stratified_folds
-from kinrl.models.chain import EmissionLayout, ModelData
-from kinrl.models.dependence import explained_share, logger_sees_more, longest_delay, with_tail, without_noise
-from kinrl.models.rewards import standardized
-from kinrl.models.sizing import choose_size, is_tabular
+from kinrl.logs.splits import piecewise
+from kinrl.models.dependence import explained_share, logger_sees_more, longest_delay, with_tail
+from kinrl.models.sizing import sized_model
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.preprocessing.estimands import for_learners
 from kinrl.settings import Settings
@@ -159,14 +156,5 @@ def _groups(fold: Fold, policies: TaskPolicies | None, rng: np.random.Generator)
 def _modelled(fold: Fold, tasks: np.ndarray, rng: np.random.Generator) -> Group:
     pieces = fold.pieces
     known = np.flatnonzero(~fold.held & np.isin(pieces.tasks, tasks))
-    if not len(known):
-        return Group(tasks)
-    episodes: Episodes = standardized(
-        without_noise(in_pieces(pieces.select(pieces.some_of(known, _MODEL_ROWS, rng)), 8))
-    )[0]
-    if len(episodes) < 2:
-        return Group(tasks)
-    layout, sides = EmissionLayout.of(episodes), stratified_folds(episodes, 2, rng)
-    first, second = (ModelData(episodes.select(np.flatnonzero(sides == side)), layout) for side in (0, 1))
-    sizing, data = choose_size(first, second, rng), ModelData(episodes, layout)
-    return Group(tasks, data.model(data.fit(sizing.states, rng)), is_tabular(first, second, sizing))
+    found = sized_model(pieces.select(pieces.some_of(known, _MODEL_ROWS, rng)), rng) if len(known) else None
+    return Group(tasks, *found or ())

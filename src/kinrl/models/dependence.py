@@ -20,9 +20,14 @@ from kinrl.models.boosting import SMALL_TREES, Binned, boosted
 _ROWS, _MOST_SIGNALS = 30_000, 60
 LENIENT = 0.02
 """The level of a test whose miss would turn a loss into a gain."""
-_DELAYS, _RECALLED, LONGEST_DELAY = (4, 8, 16, 32), 8, 48
+DELAYS, _RECALLED, LONGEST_DELAY = (4, 8, 16, 32), 8, 48
 _REWARD_CLASSES, _ROWS_A_CELL, LEAST_STOPS = 4, 5, 10
-_SMALL_CORRELATION = 0.1
+SMALL_CORRELATION = 0.1
+
+
+def sample_of(episodes: Episodes) -> Episodes:
+    """Rows enough for a test, and the same each time."""
+    return episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
 
 
 def lenient_level(rows: int) -> float:
@@ -32,21 +37,16 @@ def lenient_level(rows: int) -> float:
 
 def actions_change_signals(episodes: Episodes, codebook: Codebook) -> bool:
     """Whether some action clearly moves the next observation or the chance of ending, by partial regression."""
-    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    episodes = sample_of(episodes)
     if not episodes.available[episodes.followed].any():
         return False
-    signals = _signals(episodes, codebook)
+    signals = signals_of(episodes, codebook)
     given = np.hstack([signals, signals - episodes.lagged(signals, 0)])
     left = episodes.per_row(episodes.lengths) - episodes.steps
     # A push shows first in a speed, which may be unseen, and only a step later in a position.
     for lag in (1, 2):
         rows = np.flatnonzero(episodes.available & (left > lag))
         if len(rows) and _depends(signals[rows + lag], episodes.actions[rows], given[rows]):
-            return True
-    # What passes through a pipe or a queue shows much later. Only the logger's own dice can tell that from its habits.
-    for lag in _DELAYS if episodes.propensities is not None else ():
-        rows = np.flatnonzero(episodes.available & (left > lag))
-        if len(rows) and _randomly_moved(signals[rows + lag] - signals[rows + lag // 2], episodes, rows, given[rows]):
             return True
     free = episodes.available
     return _depends(
@@ -61,18 +61,18 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
     up to each. Those need less evidence, since missing one turns a loss into a gain. If a delay is already
     `suspected`, only the sum up to it is tested.
     """
-    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    episodes = sample_of(episodes)
     rows = episodes.followed[episodes.available[episodes.followed]]
     if not len(rows) or episodes.propensities is None:
         return 0
-    signals, tasks = _signals(episodes, codebook), episodes.per_row(episodes.tasks)
+    signals, tasks = signals_of(episodes, codebook), episodes.per_row(episodes.tasks)
     taken = episodes.moves[:, None] == np.argsort(-np.bincount(episodes.moves))[:_MOST_SIGNALS]
     both = np.column_stack([episodes.rewards / (np.abs(episodes.rewards).max() or 1), signals, taken])
     both -= np.column_stack([means_by(tasks, each) for each in both.T])[tasks]
     totals, ends = np.append(0, less_fit(both[:, :1], both[:, 1:]).cumsum()), episodes.per_row(episodes.offsets[1:])
     lags = np.arange(1, min(LONGEST_DELAY + 1, episodes.longest))
     edges = np.unique(np.minimum(2 ** np.arange(LONGEST_DELAY.bit_length() + 1), lags[-1]))
-    causes, given = _surprises(episodes, rows), signals[rows]
+    causes, given = dice_of(episodes, rows), signals[rows]
 
     def evidence(firsts: Ints | int, lasts: Ints, level: float) -> Floats:
         low, high = (totals[np.minimum(rows[:, None] + each, ends[rows, None])] for each in (firsts, lasts + 1))
@@ -88,13 +88,13 @@ def actions_bring_stops(episodes: Episodes, codebook: Codebook) -> bool:
     """Whether the logger's random choices move the chance that a record stops within the next few steps, unended."""
     if (early := episodes.stops_early).sum() < LEAST_STOPS:
         return False
-    episodes = replace(episodes, ended=early).chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    episodes = sample_of(replace(episodes, ended=early))
     rows, left = np.flatnonzero(episodes.available), episodes.per_row(episodes.lengths) - episodes.steps
     if episodes.ended.sum() < LEAST_STOPS or not len(rows):
         return False
-    stops = episodes.per_row(episodes.ended)[rows, None] & (left[rows, None] <= (1, *_DELAYS))
-    given = np.column_stack([_signals(episodes, codebook), episodes.steps / episodes.steps.max(initial=1)])[rows]
-    return bool(evidence_of(stops * 1.0, _surprises(episodes, rows), given, level=LENIENT).max() > 1)
+    stops = episodes.per_row(episodes.ended)[rows, None] & (left[rows, None] <= (1, *DELAYS))
+    given = np.column_stack([signals_of(episodes, codebook), episodes.steps / episodes.steps.max(initial=1)])[rows]
+    return bool(evidence_of(stops * 1.0, dice_of(episodes, rows), given, level=LENIENT).max() > 1)
 
 
 def with_tail(delay: int) -> int:
@@ -104,23 +104,23 @@ def with_tail(delay: int) -> int:
 
 def past_sways_effects(episodes: Episodes, codebook: Codebook) -> bool:
     """Whether an action's effect turns on what was seen at first or some steps ago, beyond what running means keep."""
-    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    episodes = sample_of(episodes)
     rows = np.flatnonzero(episodes.available & (episodes.steps >= _RECALLED))
     if not len(rows) or episodes.propensities is None:
         return False
     columns = informative_columns(episodes, codebook.places.values())[:_RECALLED]
     named = history_of(episodes, codebook, columns=columns).values(episodes.offsets, inputs_of(episodes))[rows]
-    signals = _signals(episodes, codebook)[:, : 2 * _RECALLED]
+    signals = signals_of(episodes, codebook)[:, : 2 * _RECALLED]
     lagged = np.hstack([signals[rows - lag] for lag in (*range(2, _RECALLED + 1), episodes.steps[rows])])
     rewards = episodes.rewards[rows] - episodes.rewards[rows].mean()
-    effects = _surprises(episodes, rows) * (rewards / (np.abs(rewards).max() or 1))[:, None]
+    effects = dice_of(episodes, rows) * (rewards / (np.abs(rewards).max() or 1))[:, None]
     return related(effects, lagged, named / (np.abs(named).max(axis=0) + 1e-300))
 
 
 def logger_follows_luck(episodes: Episodes, columns: Sequence[int]) -> bool:
     """Whether the logger repeats an action that did well, and what an action has earned so far in an episode foretells
     what it earns next, as a bandit's arm does. Luck is what these columns, the task and the moves do not explain."""
-    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    episodes = sample_of(episodes)
     residuals, rows = unexplained(episodes, columns, episodes.rewards), episodes.followed
     repeated = unexplained(episodes, columns, (np.roll(episodes.moves, -1) == episodes.moves) * 1.0)
     if not _rises_with(repeated[rows], residuals[rows], np.zeros((len(rows), 0))):
@@ -151,21 +151,17 @@ def unexplained(episodes: Episodes, columns: Sequence[int], values: Floats) -> F
 
 
 def _rises_with(values: np.ndarray, residuals: Floats, given: Floats) -> bool:
-    return bool(values @ residuals > 0) and related(residuals[:, None], values[:, None], given, _SMALL_CORRELATION)
+    return bool(values @ residuals > 0) and related(residuals[:, None], values[:, None], given, SMALL_CORRELATION)
 
 
-def _surprises(episodes: Episodes, rows: Ints) -> Floats:
+def dice_of(episodes: Episodes, rows: Ints) -> Floats:
     """`[rows, common actions]`, with a mean of 0 whatever came before. An action must have been open."""
     common = np.argsort(-np.bincount(episodes.actions[rows]))[:_RECALLED]
     taken = episodes.actions[rows, None] == common
     return taken / episodes.known_propensities[rows, None] - episodes.open_actions[rows][:, common]
 
 
-def _randomly_moved(outcomes: Floats, episodes: Episodes, rows: Ints, given: Floats) -> bool:
-    return related(outcomes, _surprises(episodes, rows), given)
-
-
-def _signals(episodes: Episodes, codebook: Codebook) -> Floats:
+def signals_of(episodes: Episodes, codebook: Codebook) -> Floats:
     columns = informative_columns(episodes, codebook.places.values())
     history = history_of(episodes, codebook, columns=columns, memory=False)
     signals = history.keeping(range(min(len(history), _MOST_SIGNALS))).values(episodes.offsets, inputs_of(episodes))
@@ -177,7 +173,7 @@ def informative_columns(episodes: Episodes, places: Iterable[int]) -> list[int]:
 
     A column that varies is kept unless there are enough rows to tell, and so is a lone one.
     """
-    episodes = episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    episodes = sample_of(episodes)
     varying = [place for place in places if np.ptp(episodes.observations[:, place])]
     if len(varying) < 2:
         return varying
@@ -226,12 +222,12 @@ def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:
         boosted(codes, (actions == each) * 1.0, SMALL_TREES)[1]
         for each in np.argsort(-np.bincount(actions))[:_RECALLED]
     ]
-    return related(features[:, unobserved], np.column_stack(surprises), observed, _SMALL_CORRELATION)
+    return related(features[:, unobserved], np.column_stack(surprises), observed, SMALL_CORRELATION)
 
 
 def explained_share(episodes: Episodes, codebook: Codebook, values: Floats) -> float:
     """The adjusted R squared of these values, by what each row shows."""
-    signals = _signals(episodes, codebook)
+    signals = signals_of(episodes, codebook)
     if (freedom := episodes.rows - signals.shape[1] - 1) < _ROWS_A_CELL * signals.shape[1] or not np.ptp(values):
         return 0.0
     values = (values - values.mean()) / np.ptp(values)

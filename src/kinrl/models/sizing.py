@@ -7,11 +7,15 @@ import numpy as np
 
 from kinrl.kernels.parameters import ChainParameters
 from kinrl.kernels.pool import parallel_map
-from kinrl.logs.episodes import concatenate
-from kinrl.models.chain import ModelData
+from kinrl.logs.episodes import Episodes, concatenate
+from kinrl.logs.splits import in_pieces, stratified_folds
+from kinrl.models.chain import EmissionLayout, ModelData
+from kinrl.models.dependence import without_noise
 from kinrl.models.markov import is_deterministic, is_markov
+from kinrl.models.rewards import standardized
 from kinrl.models.tabular import table_log_likelihood
 from kinrl.policies.alphabet import Alphabet
+from kinrl.policies.model import Model
 
 _LADDER = (1, 2, 4, 8, 16, 32, 64)
 _ALWAYS_TRIED = 16  # Below this, likelihood can stand still and then leap.
@@ -69,6 +73,17 @@ def is_tabular(known: ModelData, unseen: ModelData, sizing: Sizing) -> bool:
         known.episodes, known.factors[:, -2:], unseen.episodes, unseen.factors[:, -2:], alphabet
     )
     return bool(likelihood / unseen.episodes.rows > max(sizing.likelihoods.values()))
+
+
+def sized_model(episodes: Episodes, rng: np.random.Generator) -> tuple[Model, bool] | None:
+    """One model of these rows, and whether counts describe them better. None if they cannot be halved."""
+    episodes = standardized(without_noise(in_pieces(episodes, 8)))[0]
+    if len(episodes) < 2:
+        return None
+    layout, sides = EmissionLayout.of(episodes), stratified_folds(episodes, 2, rng)
+    first, second = (ModelData(episodes.select(np.flatnonzero(sides == side)), layout) for side in (0, 1))
+    sizing, data = choose_size(first, second, rng), ModelData(episodes, layout)
+    return data.model(data.fit(sizing.states, rng)), is_tabular(first, second, sizing)
 
 
 def fit_several(data: ModelData, states: int, count: int, rng: np.random.Generator) -> list[ChainParameters]:

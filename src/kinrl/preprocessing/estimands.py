@@ -17,6 +17,7 @@ from kinrl.logs.episodes import DECAY, TIME, UNVALUED, outcome_key
 from kinrl.logs.horizons import without_horizon_endings
 from kinrl.logs.log import Log, with_rewards
 from kinrl.logs.roles import PLACE_IN_TASK
+from kinrl.models.dead_time import actions_show_late
 from kinrl.models.deadlines import with_deadline
 from kinrl.models.dependence import actions_bring_stops, actions_change_signals
 from kinrl.models.propensities import estimate_behaviour
@@ -113,7 +114,9 @@ def _with_timing(log: Log, settings: Settings) -> Log:
     wear, drifting = Wear.of(episodes, log.codebook), settings.observe_time is not False and not is_staged(steps)
     drifting = drifting and (effects_change_with_time(episodes, episodes.steps) or wear.is_slow)
     wearing = wear.is_shared
-    if (drifting or wearing) and actions_change_signals(episodes, log.codebook):
+    if (drifting or wearing) and any(
+        test(episodes, log.codebook) for test in (actions_change_signals, actions_show_late)
+    ):
         drifting, wearing = False, wearing and episodes.action_count > FEW_ACTIONS
     timing = replace(log.episodes.timing, drifting=drifting, wearing=wearing)
     return replace(log, episodes=replace(log.episodes, timing=timing))
