@@ -65,6 +65,8 @@ class HeldOut:
     follows_luck: bool = False
     steers_numbers: bool = False
     steers_labels: bool = False
+    local_practice: bool = False
+    """The logger differs by task, so its past actions tell which task this is. The models are told outright."""
     delay: int = 0
     """For how many steps an action may move the reward, if that is longer than the models can be trusted to see."""
     follows_states: bool = False
@@ -99,6 +101,7 @@ class HeldOut:
             linear=by_states,
             critic=not by_states,
             past_rewards=self.past_rewards,
+            action_shares=self.local_practice,
             reward_model=estimand.reward_model,
         )
 

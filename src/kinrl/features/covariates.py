@@ -22,8 +22,17 @@ _RECENT_REWARD, _MEAN_REWARD = "the recent reward of", "the task's mean reward"
 
 
 class Covariates:
-    def __init__(self, log: Log, *, means: bool = True, action_shares: bool = False, past_rewards: bool = True) -> None:
-        """Each task's means come from this log. With `action_shares`, those include how often it took each action."""
+    def __init__(
+        self,
+        log: Log,
+        *,
+        means: bool = True,
+        action_shares: bool = False,
+        past_rewards: bool = True,
+        chance: bool = True,
+    ) -> None:
+        """Each task's means come from this log. With `action_shares`, those include how often it took each action.
+        `chance` allows the logger's own probability as a feature."""
         # A critic has a regression of its own for the settlement.
         episodes = replace(log.episodes, timing=replace(log.episodes.timing, closing=None))
         self.sequential, self.middle = bool(episodes.longest > 1), float(episodes.rewards.mean())
@@ -42,7 +51,7 @@ class Covariates:
         self._fitted = log, [means.without_own(pieces, signals[name]) for name, means in self.means.items()]
 
         self.by_label = {} if not means else dict(self._label_means(log))
-        self.chance = not action_shares and _chance_varies(episodes)
+        self.chance = chance and _chance_varies(episodes)
 
         others: list[HistoryFeature] = []
         listed = [*self._others(log)]

@@ -7,6 +7,7 @@ from scipy.special import fdtrc
 
 from kinrl.arrays import Floats, Ints, sums_by
 from kinrl.logs.episodes import Episodes
+from kinrl.logs.splits import has_single_records
 
 _PIECES_A_TASK, _SHORTEST_PIECE = 4, 3
 
@@ -64,6 +65,11 @@ class TaskMeans:
         """`[rows]`: the same for any rows, from their tasks' other pieces among them."""
         sums, counts = (sums_by(pieces.tasks, each) for each in _by_piece(pieces, signal, self.centre)[:2])
         return replace(self, sums=sums, counts=counts).without_own(pieces, signal)
+
+
+def means_tell_fate(episodes: Episodes) -> bool:
+    """Whether a task's means would tell of its only episode's future, which is how it ends."""
+    return has_single_records(episodes) and (episodes.length_is_earned or episodes.timing.settles)
 
 
 def pieces_for_means(episodes: Episodes) -> Episodes:

@@ -15,6 +15,7 @@ from kinrl.models.dead_time import actions_show_late, states_miss_late_effects
 from kinrl.models.dependence import (
     actions_change_signals,
     informative_columns,
+    local_actions,
     logger_follows_luck,
     logger_sees_more,
     longest_delay,
@@ -80,6 +81,8 @@ class LogShape:
     """The places of the columns that tell something."""
     steered_labels: tuple[int, ...] = ()
     """The places of the columns of labels, if actions steer any of them."""
+    local_actions: tuple[int, ...] = ()
+    """Those that the logger favours in some tasks, beyond what is seen there."""
     simulated: bool = False
     """There are rows enough for a simulator, and lasting effects, no way to rule them out, or a past that hand-made
     features may miss."""
@@ -148,6 +151,7 @@ class LogShape:
             terse=episodes.action_count > max(FEW_ACTIONS, sum(episodes.code_counts)),
             scored=bool(log.roles.guard or codebook.limits or codebook.is_factored or "weight" in episodes.record),
             timing=episodes.timing,
+            local_actions=() if blind else local_actions(episodes, told),
             steered_labels=tuple(labels) if moves_labels else (),
             informative=(*told, *(place for place, each in enumerate(codebook.columns) if each.source != "table")),
         )

@@ -81,7 +81,7 @@ class Simulated:
 def simulator_of(rows: FeatureRows, *, personal: bool = True) -> Simulator:
     """Of the informative columns, the actions and the step. Tasks' means would tell it of the very rows to predict."""
     history, traits, episodes = rows.history, rows.traits, rows.episodes
-    given = [history.columns + 2 + place for place, each in enumerate(traits.traits) if each.kind == "feature"]
+    given = [history.columns + 2 + place for place, each in enumerate(traits.traits) if each.kind != "mean"]
     sources = {*rows.shape.informative, history.columns, history.columns + 1, *given}
     amounts = amounts_in(episodes, rows.log.codebook, rows.shape.regulated)
     inputs = [

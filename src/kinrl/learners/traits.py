@@ -14,14 +14,15 @@ from kinrl.policies.traits import TaskTraits, Trait
 
 
 class TraitTable:
-    def __init__(self, log: Log, columns: Collection[int] | None) -> None:
-        """Means are taken of the reward and of these columns, wherever tasks differ in them. None takes no means."""
+    def __init__(self, log: Log, columns: Collection[int] | None, actions: Collection[int]) -> None:
+        """Means are taken of the reward and of these columns, unless they are None, and shares of these actions. Each
+        is kept if tasks differ in it."""
         tasks, present = len(log.task_names), np.unique(log.episodes.tasks)
         found = [(trait, values, np.zeros(tasks + 1)) for trait, values in _features(log, present)]
         self._without_own: dict[int, Floats] = {}
-        if columns is not None and len(present) > 1:
+        if (columns is not None or actions) and len(present) > 1:
             pieces = pieces_for_means(log.episodes)
-            for trait, signal in _signals(log, columns):
+            for trait, signal in _signals(log, columns, actions):
                 if means := TaskMeans.of(pieces, signal, tasks):
                     self._without_own[len(found)] = means.without_own(pieces, signal).astype(np.float32)
                     trait = replace(trait, strength=means.strength)
@@ -50,8 +51,13 @@ def _features(log: Log, present: Ints) -> Iterator[tuple[Trait, Floats]]:
             yield Trait(name, "feature", name), np.nan_to_num(np.append(feature.values, np.nan), nan=np.median(known))
 
 
-def _signals(log: Log, columns: Collection[int]) -> Iterator[tuple[Trait, Floats]]:
+def _signals(log: Log, columns: Collection[int] | None, actions: Collection[int]) -> Iterator[tuple[Trait, Floats]]:
     episodes = log.episodes
+    for action in actions:
+        name = f"the task's share of {log.codebook.actions[action]}"
+        yield Trait(name, "practice"), (episodes.actions == action) * 1.0
+    if columns is None:
+        return
     yield Trait("the task's mean reward", "mean"), episodes.rewards
     history = history_of(episodes, log.codebook, columns={*columns} & {*log.codebook.places.values()}, memory=False)
     signals = History(tuple(each for each in history.features if each.code == NUMBER), history.columns)

@@ -9,11 +9,11 @@ from kinrl.arrays import Bools, Floats, Ints
 from kinrl.caching import lazy
 from kinrl.features.catalogue import history_of, is_staged
 from kinrl.features.history import NUMBER, History, HistoryFeature, inputs_of
+from kinrl.features.task_means import means_tell_fate
 from kinrl.learners.shape import LogShape
 from kinrl.learners.traits import TraitTable
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
-from kinrl.logs.splits import has_single_records
 from kinrl.models.behaviour_policy import behaviour_policy_of
 from kinrl.models.boosting import relevance
 from kinrl.models.returns import returns_ahead
@@ -39,10 +39,9 @@ class FeatureRows:
         self.actions, self.rewards, self.propensities = episodes.actions, episodes.rewards, episodes.known_propensities
 
         columns = self._screened()
-        # A task's means must not tell of its only episode's future, which is how it ends.
-        fated = has_single_records(everything) and (everything.length_is_earned or everything.timing.settles)
-        personal = settings.sharing == "auto" and not fated
-        self.table = TraitTable(log, columns if personal and shape.steered else None)
+        personal = settings.sharing == "auto" and not means_tell_fate(everything)
+        practices = shape.local_actions if settings.sharing != "pool" else ()
+        self.table = TraitTable(log, columns if personal and shape.steered else None, practices)
         self.traits = self.table.traits
         others = [HistoryFeature(trait.name, place) for place, trait in enumerate(self.traits.traits)]
         self.history = history_of(episodes, log.codebook, others, columns=columns)

@@ -65,6 +65,7 @@ def validations_for(
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.
     past_rewards = not (shape.blind and shape.steered is False)
     steers = bool(shape.steered and shape.numbers), bool(shape.steered_labels)
+    pitfalls = shape.follows_luck, *steers, bool(shape.local_actions)
     everyone = [Group(np.arange(len(log.task_names)))]
 
     def validation(
@@ -76,7 +77,7 @@ def validations_for(
         if simulator and (ground := Ground.of(log.episodes, simulator.columns)):
             # Walls are no noise to overfit, and a fold alone lacks ground that the log has covered.
             simulator = replace(simulator, ground=ground)
-        return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, shape.follows_luck, *steers)
+        return ValidationFold(estimand, fold, groups, seed, past_rewards, simulator, *pitfalls)
 
     jobs = zip(folds, grouped, simulators or [None] * len(folds), rng.spawn(len(folds)), strict=True)
     validations = parallel_map(lambda job: validation(*job), jobs)
@@ -133,7 +134,7 @@ def _missed_delays(parts: Sequence[Part], shape: LogShape) -> tuple[int, int]:
 def _simulator(estimand: Estimand, fold: Fold, shape: LogShape, rng: np.random.Generator) -> Simulator:
     held = piecewise(estimand.log, fold.pieces, fold.pieces.some_of(np.flatnonzero(fold.held), _SIMULATED_ROWS, rng))
     return simulator_of(
-        FeatureRows(for_learners(held), Settings(discount=estimand.discount, sharing="pool"), shape, rng)
+        FeatureRows(for_learners(held), Settings(discount=estimand.discount, sharing="none"), shape, rng)
     )
 
 

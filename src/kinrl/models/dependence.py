@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
 from kinrl.arrays import Floats, Ints, means_by, numbered
@@ -11,6 +12,7 @@ from kinrl.features.catalogue import history_of
 from kinrl.features.correlation import SIGNIFICANCE, evidence_of, less_fit, related
 from kinrl.features.covariates import Covariates
 from kinrl.features.history import inputs_of
+from kinrl.features.task_means import TaskMeans, means_tell_fate, pieces_for_means
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import NO_NEWS, Episodes
 from kinrl.logs.log import Log
@@ -22,7 +24,7 @@ LENIENT = 0.02
 """The level of a test whose miss would turn a loss into a gain."""
 DELAYS, _RECALLED, LONGEST_DELAY = (4, 8, 16, 32), 8, 48
 _REWARD_CLASSES, _ROWS_A_CELL, LEAST_STOPS = 4, 5, 10
-SMALL_CORRELATION = 0.1
+SMALL_CORRELATION = _LOCAL_SHARE = 0.1
 
 
 def sample_of(episodes: Episodes) -> Episodes:
@@ -48,10 +50,28 @@ def actions_change_signals(episodes: Episodes, codebook: Codebook) -> bool:
         rows = np.flatnonzero(episodes.available & (left > lag))
         if len(rows) and _depends(signals[rows + lag], episodes.actions[rows], given[rows]):
             return True
+    rows = np.flatnonzero(episodes.available & (left > 1))
+    if _moved_by_task(less_fit(signals[rows + 1], given[rows]), episodes, rows):
+        return True
     free = episodes.available
     return _depends(
         (episodes.per_row(episodes.ended) & (left <= 2))[free, None] * 1.0, episodes.actions[free], given[free]
     )
+
+
+def _moved_by_task(outcomes: Floats, episodes: Episodes, rows: Ints) -> bool:
+    """Effects that differ in sign between tasks cancel in a pooled test, so each task's squared score is summed."""
+    tasks = numbered(episodes.per_row(episodes.tasks)[rows])
+    if not (tasks.any() and outcomes.size) or episodes.propensities is None:
+        return False
+    members, dice = csr_array((np.ones(len(rows)), (tasks, np.arange(len(rows))))), dice_of(episodes, rows)
+
+    def level(terms: Floats) -> float:
+        variances = members @ terms**2
+        statistics = (np.square(members @ terms) / (variances + 1e-30)).sum(axis=0)
+        return float(chdtrc((variances > 0).sum(axis=0).clip(min=1), statistics).min())
+
+    return min(level(outcomes * each[:, None]) for each in dice.T) * dice.shape[1] * outcomes.shape[1] < SIGNIFICANCE
 
 
 def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) -> int:
@@ -209,7 +229,8 @@ def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:
     simulator. Such a model would take what the actions reveal for what they cause."""
     pieces = log.episodes.chopped(_ROWS // 10)
     sample = piecewise(log, pieces, pieces.some_of(np.arange(len(pieces)), _ROWS // 3, np.random.default_rng(0)))
-    covariates, free = Covariates(sample, means=simulated, action_shares=simulated), sample.episodes.available
+    covariates = Covariates(sample, means=simulated, action_shares=simulated, chance=not simulated)
+    free = sample.episodes.available
     features, unobserved = covariates.of(sample)[free], covariates.withheld if simulated else covariates.unobserved
     if not free.any() or not unobserved:
         return False
@@ -223,6 +244,25 @@ def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:
         for each in np.argsort(-np.bincount(actions))[:_RECALLED]
     ]
     return related(features[:, unobserved], np.column_stack(surprises), observed, SMALL_CORRELATION)
+
+
+def local_actions(episodes: Episodes, columns: Sequence[int]) -> tuple[int, ...]:
+    """The actions whose share clearly differs between tasks, beyond what these columns explain, as where each site has
+    its own practice."""
+    episodes = sample_of(episodes)
+    if episodes.longest == 1 or not np.ptp(episodes.tasks) or means_tell_fate(episodes):
+        return ()
+    codes = Binned.of(np.column_stack([episodes.steps, episodes.observations[:, [*columns]]]).astype(float)).codes
+    pieces, counts = pieces_for_means(episodes), np.bincount(episodes.actions)
+
+    def differs(action: int) -> bool:
+        left = boosted(codes, (episodes.actions == action) * 1.0, SMALL_TREES)[1]
+        means = TaskMeans.of(pieces, np.where(episodes.available, left, np.nan), int(episodes.tasks.max()) + 1)
+        return bool(means and means.spread > _LOCAL_SHARE)
+
+    common = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _RECALLED)].tolist()
+    # Of two, either share tells the other.
+    return tuple(sorted(filter(differs, common[len(common) == 2 :])))
 
 
 def explained_share(episodes: Episodes, codebook: Codebook, values: Floats) -> float:

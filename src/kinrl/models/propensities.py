@@ -48,7 +48,7 @@ def estimate_behaviour(log: Log, rng: np.random.Generator, classifier: Any = Non
     folds, pieces = blocks.per_row(stratified_folds(blocks, _FOLDS, rng)), episodes.chopped(_CHUNK_ROWS // 10)
     chosen = pieces.some_of(np.arange(len(pieces)), _FIT_ROWS, rng)
     sample = piecewise(log, pieces, chosen)
-    covariates, free = Covariates(sample, action_shares=True), sample.episodes.available
+    covariates, free = Covariates(sample, action_shares=True, chance=False), sample.episodes.available
     features, sides = covariates.of(sample), folds[pieces.rows_of(chosen)]
     shares = normalized(np.bincount(episodes.moves, episodes.case_weights, count + 1)[:count] + 1e-9)
     cases = sample.episodes.row_weights

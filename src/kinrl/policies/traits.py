@@ -14,11 +14,11 @@ from kinrl.policies.random_effects import Population
 
 @dataclass(frozen=True)
 class Trait:
-    """A task `feature` that the user gave, the task's own `mean` of a signal, an `effect` of an action on it, or a part
-    of its `vector` in the simulator."""
+    """A task `feature` that the user gave, the task's own `mean` of a signal, how often its logged `practice` took an
+    action, an `effect` of an action on it, or a part of its `vector` in the simulator."""
 
     name: str
-    kind: Literal["feature", "mean", "effect", "vector"]
+    kind: Literal["feature", "mean", "practice", "effect", "vector"]
     column: str | None = None
     """The task feature's column."""
     label: str | None = None

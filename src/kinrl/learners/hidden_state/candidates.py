@@ -66,7 +66,8 @@ class Candidates:
         def at_lower_bounds(model: Model, visits: Floats) -> Model:
             doubts, reward = _ERRORS / np.sqrt(visits + 1), model.reward.copy()
             reward[:-1] -= doubts - doubts.min(axis=0)
-            reward -= steps * neglect.risks[1:].T @ normalized(likelihoods_of(model, neglect.alphabet.codes[1:]), 0)
+            if (risks := neglect.risks[1:]).any():
+                reward -= steps * risks.T @ normalized(likelihoods_of(model, neglect.alphabet.codes[1:]), 0)
             return replace(model, reward=reward)
 
         return tuple(map(at_lower_bounds, self.models, map(self.data.visits, self.tables)))
