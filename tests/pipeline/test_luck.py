@@ -7,7 +7,7 @@ from players import player_of
 
 import kinrl
 from kinrl.learners.shape import LogShape
-from kinrl.models.dependence import logger_follows_luck
+from kinrl.models.logger_habits import logger_follows_luck
 
 
 class Arms(World):

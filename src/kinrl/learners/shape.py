@@ -15,13 +15,11 @@ from kinrl.models.dead_time import actions_show_late, states_miss_late_effects
 from kinrl.models.dependence import (
     actions_change_signals,
     informative_columns,
-    local_actions,
-    logger_follows_luck,
-    logger_sees_more,
     longest_delay,
     past_sways_effects,
     with_tail,
 )
+from kinrl.models.logger_habits import local_actions, logger_follows_luck, logger_sees_more
 from kinrl.models.markov import is_deterministic
 from kinrl.models.safeguards import safeguards_of
 from kinrl.models.smooth import MANY_ACTIONS

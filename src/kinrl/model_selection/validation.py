@@ -13,7 +13,8 @@ from kinrl.learners.shape import STAGES, LogShape
 from kinrl.learners.simulated import simulator_of
 from kinrl.learners.transitions import FeatureRows
 from kinrl.logs.splits import piecewise
-from kinrl.models.dependence import explained_share, logger_sees_more, longest_delay, with_tail
+from kinrl.models.dependence import explained_share, longest_delay, with_tail
+from kinrl.models.logger_habits import logger_sees_more
 from kinrl.models.sizing import sized_model
 from kinrl.policies.tasks import TaskPolicies
 from kinrl.preprocessing.estimands import for_learners

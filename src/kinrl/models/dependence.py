@@ -1,6 +1,6 @@
 """What a log's columns tell, and whether its actions change them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,31 +10,26 @@ from scipy.special import chdtrc
 from kinrl.arrays import Floats, Ints, means_by, numbered
 from kinrl.features.catalogue import history_of
 from kinrl.features.correlation import SIGNIFICANCE, evidence_of, less_fit, related
-from kinrl.features.covariates import Covariates
 from kinrl.features.history import inputs_of
-from kinrl.features.task_means import TaskMeans, means_tell_fate, pieces_for_means
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import NO_NEWS, Episodes
-from kinrl.logs.log import Log
-from kinrl.logs.splits import has_single_records, piecewise
-from kinrl.models.boosting import SMALL_TREES, Binned, boosted
 
-_ROWS, _MOST_SIGNALS = 30_000, 60
+TESTED_ROWS, MOST_SIGNALS = 30_000, 60
 LENIENT = 0.02
 """The level of a test whose miss would turn a loss into a gain."""
-DELAYS, _RECALLED, LONGEST_DELAY = (4, 8, 16, 32), 8, 48
-_REWARD_CLASSES, _ROWS_A_CELL, LEAST_STOPS = 4, 5, 10
-SMALL_CORRELATION = _LOCAL_SHARE = 0.1
+DELAYS, RECALLED, LONGEST_DELAY = (4, 8, 16, 32), 8, 48
+_REWARD_CLASSES, ROWS_A_CELL, LEAST_STOPS = 4, 5, 10
+SMALL_CORRELATION = 0.1
 
 
 def sample_of(episodes: Episodes) -> Episodes:
     """Rows enough for a test, and the same each time."""
-    return episodes.chopped(_ROWS).sample(_ROWS, np.random.default_rng(0))
+    return episodes.chopped(TESTED_ROWS).sample(TESTED_ROWS, np.random.default_rng(0))
 
 
 def lenient_level(rows: int) -> float:
     """A small log needs less evidence still, by Good's (1982) square-root rule."""
-    return min(LENIENT * max(_ROWS / rows, 1) ** 0.5, 0.1)
+    return min(LENIENT * max(TESTED_ROWS / rows, 1) ** 0.5, 0.1)
 
 
 def actions_change_signals(episodes: Episodes, codebook: Codebook) -> bool:
@@ -86,7 +81,7 @@ def longest_delay(episodes: Episodes, codebook: Codebook, suspected: int = 0) ->
     if not len(rows) or episodes.propensities is None:
         return 0
     signals, tasks = signals_of(episodes, codebook), episodes.per_row(episodes.tasks)
-    taken = episodes.moves[:, None] == np.argsort(-np.bincount(episodes.moves))[:_MOST_SIGNALS]
+    taken = episodes.moves[:, None] == np.argsort(-np.bincount(episodes.moves))[:MOST_SIGNALS]
     both = np.column_stack([episodes.rewards / (np.abs(episodes.rewards).max() or 1), signals, taken])
     both -= np.column_stack([means_by(tasks, each) for each in both.T])[tasks]
     totals, ends = np.append(0, less_fit(both[:, :1], both[:, 1:]).cumsum()), episodes.per_row(episodes.offsets[1:])
@@ -125,58 +120,21 @@ def with_tail(delay: int) -> int:
 def past_sways_effects(episodes: Episodes, codebook: Codebook) -> bool:
     """Whether an action's effect turns on what was seen at first or some steps ago, beyond what running means keep."""
     episodes = sample_of(episodes)
-    rows = np.flatnonzero(episodes.available & (episodes.steps >= _RECALLED))
+    rows = np.flatnonzero(episodes.available & (episodes.steps >= RECALLED))
     if not len(rows) or episodes.propensities is None:
         return False
-    columns = informative_columns(episodes, codebook.places.values())[:_RECALLED]
+    columns = informative_columns(episodes, codebook.places.values())[:RECALLED]
     named = history_of(episodes, codebook, columns=columns).values(episodes.offsets, inputs_of(episodes))[rows]
-    signals = signals_of(episodes, codebook)[:, : 2 * _RECALLED]
-    lagged = np.hstack([signals[rows - lag] for lag in (*range(2, _RECALLED + 1), episodes.steps[rows])])
+    signals = signals_of(episodes, codebook)[:, : 2 * RECALLED]
+    lagged = np.hstack([signals[rows - lag] for lag in (*range(2, RECALLED + 1), episodes.steps[rows])])
     rewards = episodes.rewards[rows] - episodes.rewards[rows].mean()
     effects = dice_of(episodes, rows) * (rewards / (np.abs(rewards).max() or 1))[:, None]
     return related(effects, lagged, named / (np.abs(named).max(axis=0) + 1e-300))
 
 
-def logger_follows_luck(episodes: Episodes, columns: Sequence[int]) -> bool:
-    """Whether the logger repeats an action that did well, and what an action has earned so far in an episode foretells
-    what it earns next, as a bandit's arm does. Luck is what these columns, the task and the moves do not explain."""
-    episodes = sample_of(episodes)
-    residuals, rows = unexplained(episodes, columns, episodes.rewards), episodes.followed
-    repeated = unexplained(episodes, columns, (np.roll(episodes.moves, -1) == episodes.moves) * 1.0)
-    if not _rises_with(repeated[rows], residuals[rows], np.zeros((len(rows), 0))):
-        return False
-
-    def mean_so_far(counted: np.ndarray) -> Floats:
-        totals, counts = (episodes.running(each) - each for each in (residuals * counted, counted * 1.0))
-        return counted * totals / (counts + 2)
-
-    own = np.sum([mean_so_far(episodes.moves == each) for each in np.unique(episodes.moves)[:_MOST_SIGNALS]], axis=0)
-    given = np.column_stack(
-        [mean_so_far(np.ones(episodes.rows)), *(episodes.lagged(residuals, 0, lag) for lag in (1, 2))]
-    )
-    return _rises_with(own, residuals, given)
-
-
-def unexplained(episodes: Episodes, columns: Sequence[int], values: Floats) -> Floats:
-    """Less their means in cells as fine as the rows allow, and then less what boosted trees make of the rest."""
-    tasks = episodes.per_row(episodes.tasks) * (not has_single_records(episodes))
-    given = [episodes.moves, tasks, episodes.lagged(episodes.moves, -1), *episodes.observations.T[[*columns]]]
-    cells = np.zeros(episodes.rows, int)
-    for codes in given:
-        finer = numbered(cells, codes)
-        cells = finer if _ROWS_A_CELL * finer.max() < episodes.rows else cells
-    codes = Binned.of(np.column_stack([given[0], given[2], *given[3:]]).astype(float)).codes
-    residuals = boosted(codes, values - means_by(cells, values)[cells], SMALL_TREES)[1]
-    return residuals / (np.abs(residuals).max() or 1)
-
-
-def _rises_with(values: np.ndarray, residuals: Floats, given: Floats) -> bool:
-    return bool(values @ residuals > 0) and related(residuals[:, None], values[:, None], given, SMALL_CORRELATION)
-
-
 def dice_of(episodes: Episodes, rows: Ints) -> Floats:
     """`[rows, common actions]`, with a mean of 0 whatever came before. An action must have been open."""
-    common = np.argsort(-np.bincount(episodes.actions[rows]))[:_RECALLED]
+    common = np.argsort(-np.bincount(episodes.actions[rows]))[:RECALLED]
     taken = episodes.actions[rows, None] == common
     return taken / episodes.known_propensities[rows, None] - episodes.open_actions[rows][:, common]
 
@@ -184,7 +142,7 @@ def dice_of(episodes: Episodes, rows: Ints) -> Floats:
 def signals_of(episodes: Episodes, codebook: Codebook) -> Floats:
     columns = informative_columns(episodes, codebook.places.values())
     history = history_of(episodes, codebook, columns=columns, memory=False)
-    signals = history.keeping(range(min(len(history), _MOST_SIGNALS))).values(episodes.offsets, inputs_of(episodes))
+    signals = history.keeping(range(min(len(history), MOST_SIGNALS))).values(episodes.offsets, inputs_of(episodes))
     return signals / (np.abs(signals).max(axis=0) + 1e-300)
 
 
@@ -205,7 +163,7 @@ def informative_columns(episodes: Episodes, places: Iterable[int]) -> list[int]:
 
     def tells(place: int) -> bool:
         codes = numbered(episodes.observations[:, place])
-        if episodes.rows < _ROWS_A_CELL * (codes.max() + 1) * (outcomes.max() + 1):
+        if episodes.rows < ROWS_A_CELL * (codes.max() + 1) * (outcomes.max() + 1):
             return True
         tests = [*contexts, *by_task, numbered(episodes.lagged(codes, -1))]
         return min(_independence(codes, each) for each in tests) < SIGNIFICANCE
@@ -221,54 +179,13 @@ def _independence(first: Ints, second: Ints) -> float:
 
 
 def _depends(outcomes: Floats, actions: Ints, given: Floats) -> bool:
-    return related(outcomes, actions[:, None] == np.argsort(-np.bincount(actions))[:_MOST_SIGNALS], given)
-
-
-def logger_sees_more(log: Log, *, simulated: bool = False) -> bool:
-    """Whether past rewards, controls or the like predict the action beyond what a hidden-state model is told, or a
-    simulator. Such a model would take what the actions reveal for what they cause."""
-    pieces = log.episodes.chopped(_ROWS // 10)
-    sample = piecewise(log, pieces, pieces.some_of(np.arange(len(pieces)), _ROWS // 3, np.random.default_rng(0)))
-    covariates = Covariates(sample, means=simulated, action_shares=simulated, chance=not simulated)
-    free = sample.episodes.available
-    features, unobserved = covariates.of(sample)[free], covariates.withheld if simulated else covariates.unobserved
-    if not free.any() or not unobserved:
-        return False
-    features /= np.abs(features).max(axis=0) + 1e-300
-    order = np.random.default_rng(0).permutation(len(features))
-    features, actions = features[order], sample.episodes.actions[free][order]
-    # Past rewards would otherwise stand in for whatever is not linear in the logger's rule.
-    codes = Binned.of(observed := np.delete(features, unobserved, axis=1)).codes
-    surprises = [
-        boosted(codes, (actions == each) * 1.0, SMALL_TREES)[1]
-        for each in np.argsort(-np.bincount(actions))[:_RECALLED]
-    ]
-    return related(features[:, unobserved], np.column_stack(surprises), observed, SMALL_CORRELATION)
-
-
-def local_actions(episodes: Episodes, columns: Sequence[int]) -> tuple[int, ...]:
-    """The actions whose share clearly differs between tasks, beyond what these columns explain, as where each site has
-    its own practice."""
-    episodes = sample_of(episodes)
-    if episodes.longest == 1 or not np.ptp(episodes.tasks) or means_tell_fate(episodes):
-        return ()
-    codes = Binned.of(np.column_stack([episodes.steps, episodes.observations[:, [*columns]]]).astype(float)).codes
-    pieces, counts = pieces_for_means(episodes), np.bincount(episodes.actions)
-
-    def differs(action: int) -> bool:
-        left = boosted(codes, (episodes.actions == action) * 1.0, SMALL_TREES)[1]
-        means = TaskMeans.of(pieces, np.where(episodes.available, left, np.nan), int(episodes.tasks.max()) + 1)
-        return bool(means and means.spread > _LOCAL_SHARE)
-
-    common = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _RECALLED)].tolist()
-    # Of two, either share tells the other.
-    return tuple(sorted(filter(differs, common[len(common) == 2 :])))
+    return related(outcomes, actions[:, None] == np.argsort(-np.bincount(actions))[:MOST_SIGNALS], given)
 
 
 def explained_share(episodes: Episodes, codebook: Codebook, values: Floats) -> float:
     """The adjusted R squared of these values, by what each row shows."""
     signals = signals_of(episodes, codebook)
-    if (freedom := episodes.rows - signals.shape[1] - 1) < _ROWS_A_CELL * signals.shape[1] or not np.ptp(values):
+    if (freedom := episodes.rows - signals.shape[1] - 1) < ROWS_A_CELL * signals.shape[1] or not np.ptp(values):
         return 0.0
     values = (values - values.mean()) / np.ptp(values)
     return float(1 - np.square(less_fit(values[:, None], signals)).sum() / freedom / values.var())

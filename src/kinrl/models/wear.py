@@ -10,7 +10,8 @@ from kinrl.arrays import Floats, means_by
 from kinrl.features.correlation import SIGNIFICANCE
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import Episodes
-from kinrl.models.dependence import LENIENT, LONGEST_DELAY, informative_columns, unexplained
+from kinrl.models.dependence import LENIENT, LONGEST_DELAY, informative_columns
+from kinrl.models.logger_habits import unexplained
 
 _REMEMBERED = 4
 """About how many steps the recent share of an action covers."""
