@@ -59,6 +59,7 @@ SWITCHES = {
         f"kinrl.evaluation.assessment.Assessment.{name}": _nothing for name in ("instability", "decision_instability")
     }
     | {"kinrl.evaluation.assessment.Assessment.shortfall": _never},
+    "spillover": {"kinrl.evaluation.succession._LEAST_PAIRS": float("inf")},
     "skew": {"kinrl.evaluation.estimand.skew_of": lambda *_, **__: 0.0},
     "learnt tail": {"kinrl.evaluation.comparison.LEARNT_TAIL": 0.025},
     "degrees of freedom": {"kinrl.evaluation.inference.Clusters.error": _plain_error},

@@ -23,6 +23,7 @@ from kinrl.evaluation.inference import (
     reconciled,
 )
 from kinrl.evaluation.overlap import LEAST_SUPPORT
+from kinrl.evaluation.spillover import Spillover, spillover
 from kinrl.evaluation.value import Value, robustness_value
 from kinrl.evaluation.weights import are_degenerate, discounted, effective_sample_size, lack_mass
 from kinrl.intervals import LEAST_CLUSTERS, Interval
@@ -45,6 +46,11 @@ _DROPOUTS = (
 _STOPS = (
     "Records may stop sooner under the policy, so the interval allows for what that would forgo. If some were merely "
     "cut off, pass --done with a column that is true only where an episode really ended."
+)
+_SPILLS = (
+    "Actions seem to affect later episodes of the same task. The interval allows for that, but no policy was learnt "
+    "for it, and a pilot must randomise whole tasks. If each episode runs on into the next, read a task as one: pass "
+    "--episode '', and a time stamp or '' as --step."
 )
 _BOUNDED = (
     "Rewards are unknown more often under some actions than under others, and those that are missing may be the best "
@@ -137,6 +143,10 @@ class Comparison:
         return self.own.instability(self.chosen)
 
     @lazy
+    def _spillover(self) -> Spillover:
+        return spillover(self.own.replay, self.rival.replay if self.rival else None, self.chosen)
+
+    @lazy
     def _simulated(self) -> Interval | None:
         """The gain in the folds' simulators."""
         if not self.modelled:
@@ -178,13 +188,15 @@ class Comparison:
             gain = replace(gain, estimate=late.estimate) if owner.follows_states and not simulated else gain
         if doubted or simulated or (self.steady and not self.rival):
             policy = gain.moved_to(logger.estimate + gain.estimate)
-        policy, gain = (each.lowered(self.own.optimism) for each in (policy, gain))
+        policy, gain = (each.lowered(self.own.optimism + self._spillover.cost) for each in (policy, gain))
         return policy, logger, gain
 
     def _reach(self, gain: float) -> tuple[float, float]:
         """How far biases may put the truth below the interval, and above it."""
         below, above = self._attrition[0]
-        below += self.own.shortfall(self.chosen)
+        below, above = below + self.own.shortfall(self.chosen) + self._spillover.below, above + self._spillover.above
+        if share := self._spillover.overdosed:
+            below += _EXTRAPOLATED * share * max(abs(gain), self.own.replay.stake)
         if self.modelled:
             # These are of gains over the logger, and a rival's count the other way.
             for side, each in zip((1, -1), self.both, strict=False):
@@ -276,6 +288,8 @@ class Comparison:
             yield _DROPOUTS
         if self.modelled and driven_away(self.own.replay):
             yield _STOPS
+        if self._spillover.below or self.estimand.succession.builds_up:
+            yield _SPILLS
         if self.lucky:
             yield _LUCKY
         gains, signs = [*self._gains.values()], {name: each.estimate for name, each in self._gains.items()}

@@ -10,6 +10,7 @@ from kinrl.caching import lazy
 from kinrl.evaluation.attrition import Attrition
 from kinrl.evaluation.excursions import decision_blocks
 from kinrl.evaluation.inference import Scores, skew_of
+from kinrl.evaluation.succession import Succession
 from kinrl.evaluation.value import Balance
 from kinrl.evaluation.weights import discounted, discounts_for, recorded_share
 from kinrl.logs.episodes import TIME, Episodes
@@ -66,6 +67,14 @@ class Estimand:
     def returns(self) -> Floats:
         """`[episodes]`: what the logger earned."""
         return discounted(self.log.episodes, self.log.episodes.rewards, self.discounts)
+
+    @lazy
+    def succession(self) -> Succession:
+        return Succession(self.log)
+
+    @lazy
+    def return_totals(self) -> Floats:
+        return self.succession.totals(self.returns)
 
     @lazy
     def unexplained_stops(self) -> Ints:

@@ -105,17 +105,8 @@ class PartReplay:
 
     @lazy
     def overdosed(self) -> float:
-        """The share of decisions that take an action more times than any logged episode did, in all or of late."""
-        episodes, beyond = self.episodes, np.zeros(self.episodes.rows)
-
-        def counts(taken: Floats) -> Floats:
-            totals = episodes.running(taken)
-            return np.array([totals, totals - episodes.lagged(totals, 0, LONGEST_DELAY)])
-
-        for move, own in enumerate(self.chances.T.astype(float)):
-            most = counts((episodes.moves == move) * 1.0).max(axis=1, keepdims=True)
-            beyond += own * (counts(own) > most).any(axis=0)
-        return float(np.average(beyond, weights=self.part.estimand.discounts[episodes.steps]))
+        weights = self.part.estimand.discounts[self.episodes.steps]
+        return float(np.average(overdosed(self.episodes, self.chances), weights=weights))
 
     @lazy
     def neglected(self) -> float:
@@ -167,6 +158,20 @@ class PartReplay:
             _stake(episodes, found.expected, discounts, settles=logged.timing.settles),
             np.average(outside, axis=1, weights=discounts[episodes.steps]),
         )
+
+
+def overdosed(episodes: Episodes, chances: Floats) -> Floats:
+    """`[rows]`: the chance of taking an action more times than any logged episode did, in all or of late."""
+
+    def counts(taken: Floats) -> Floats:
+        totals = episodes.running(taken)
+        return np.array([totals, totals - episodes.lagged(totals, 0, LONGEST_DELAY)])
+
+    beyond = np.zeros(episodes.rows)
+    for move, own in enumerate(chances.T.astype(float)):
+        most = counts((episodes.moves == move) * 1.0).max(axis=1, keepdims=True)
+        beyond += own * (counts(own) > most).any(axis=0)
+    return beyond
 
 
 def _stake(episodes: Episodes, expected: Floats, discounts: Floats, *, settles: bool) -> float:

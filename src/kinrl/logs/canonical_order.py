@@ -10,6 +10,11 @@ MOST_SHUFFLED_ROWS = 2_000_000
 _NUMBERS = 3
 
 
+def is_shuffled(episodes: Episodes) -> bool:
+    """Whether they are valued in the canonical order."""
+    return len(episodes) == episodes.rows <= MOST_SHUFFLED_ROWS
+
+
 def canonical_order(episodes: Episodes) -> Ints:
     """Of one-row episodes: by task and time, and otherwise as a fixed shuffle of their contents' ranks would have it.
 

@@ -15,6 +15,7 @@ from kinrl.evaluation.estimators.marginalized import Marginalized
 from kinrl.evaluation.estimators.simulated import NAME as SIMULATOR
 from kinrl.evaluation.inference import Scores, between_folds, reconciled
 from kinrl.evaluation.overlap import Overlap
+from kinrl.evaluation.spillover import clear_cost
 from kinrl.evaluation.targets import ByTask
 from kinrl.intervals import LEAST_CLUSTERS, Interval
 from kinrl.kernels.pool import parallel_map
@@ -152,7 +153,8 @@ class Selector:
             guessed = max(guessed, novelty * (abs(gain) + replay.stake))
         if unsupported := Overlap.of(replay).unsupported:
             guessed = max(guessed, unsupported * max(abs(gain), replay.stake))
-        return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed + unpaid(replay, gain))
+        owed = unpaid(replay, gain) + clear_cost(replay)
+        return HeldOutGain(gain, error, own.rank, own.policies.has_effects, guessed + owed)
 
     def _score(self, entries: list[list[ByTask]]) -> None:
         estimand = self.estimand

@@ -1,4 +1,4 @@
-"""Whether taking an action at random lowers what the same action earns later in the episode."""
+"""Whether taking an action at random lowers what the same action earns later."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from kinrl.arrays import Floats, means_by
+from kinrl.arrays import Floats, Ints, means_by
 from kinrl.features.correlation import SIGNIFICANCE
 from kinrl.logs.codebook import Codebook
 from kinrl.logs.episodes import Episodes
@@ -24,8 +24,6 @@ class Wear:
 
     @classmethod
     def of(cls, episodes: Episodes, codebook: Codebook) -> "Wear":
-        if not episodes.repeats.any():
-            return cls(episodes, np.zeros(episodes.rows))
         residuals = unexplained(episodes, informative_columns(episodes, codebook.places.values()), episodes.rewards)
         return cls(episodes, residuals - means_by(episodes.steps, residuals)[episodes.steps])
 
@@ -37,22 +35,29 @@ class Wear:
         running a machine does, the others may undo that, and a model of the state does better than a count.
         """
         terms = worst = 0 * self.residuals
-        for own in self._effects(0, self.episodes.longest):
+        for own in self._effects(self._ahead(0), self._ahead(self.episodes.longest)):
             terms, worst = terms + own, min(worst, own, key=np.sum)
-        return _is_negative(terms - worst, SIGNIFICANCE)
+        return bool(self.episodes.repeats.any()) and _is_negative(terms - worst, SIGNIFICANCE)
 
     @property
     def is_slow(self) -> bool:
         """Some action's use tells on it for longer than the features remember, as tolerance of a drug does."""
         level = LENIENT / self.episodes.action_count
-        return any(_is_negative(own, level) for own in self._effects(_REMEMBERED, LONGEST_DELAY))
+        effects = self._effects(self._ahead(_REMEMBERED), self._ahead(LONGEST_DELAY))
+        return bool(self.episodes.repeats.any()) and any(_is_negative(own, level) for own in effects)
 
-    def _effects(self, after: int, within: int) -> Iterator[Floats]:
-        """For each action, `[rows]` of terms of a score test on its own rewards, between so many steps later."""
+    def outlasts_episodes(self, records: Episodes, within: int) -> bool:
+        """Pooled over actions, for so many steps. `records` are the same rows, with each task's as one episode."""
+        ends = self.episodes.per_row(self.episodes.lasts)
+        last = np.minimum(np.arange(records.rows) + within, records.per_row(records.lasts))
+        return _is_negative(sum(self._effects(ends, np.maximum(ends, last)), 0 * self.residuals), SIGNIFICANCE)
+
+    def _ahead(self, steps: int) -> Ints:
+        return np.minimum(np.arange(self.episodes.rows) + steps, self.episodes.per_row(self.episodes.lasts))
+
+    def _effects(self, first: Ints, last: Ints) -> Iterator[Floats]:
+        """For each action, `[rows]` of terms of a score test on its own rewards, after one row and up to another."""
         episodes, opened, free = self.episodes, self.episodes.open_actions, self.episodes.available
-        first, last = (
-            np.minimum(np.arange(episodes.rows) + lag, episodes.per_row(episodes.lasts)) for lag in (after, within)
-        )
         for action in np.unique(episodes.actions[free]):
             taken = free & (episodes.actions == action)
             totals, surprises = (self.residuals * taken).cumsum(), taken / episodes.known_propensities

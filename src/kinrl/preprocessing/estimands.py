@@ -11,7 +11,7 @@ from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.value import Balance
 from kinrl.features.catalogue import is_staged
 from kinrl.learners.shape import FEW_ACTIONS, STAGES
-from kinrl.logs.canonical_order import MOST_SHUFFLED_ROWS, canonical_order
+from kinrl.logs.canonical_order import MOST_SHUFFLED_ROWS, canonical_order, is_shuffled
 from kinrl.logs.cells.durations import days_of
 from kinrl.logs.episodes import DECAY, TIME, UNVALUED, outcome_key
 from kinrl.logs.horizons import without_horizon_endings
@@ -32,7 +32,7 @@ _LARGE_MEAN, _NEXT_TO_NOTHING, _TESTED_ROWS = 100, 1e-9, 100_000
 
 def in_canonical_order(log: Log) -> tuple[Log, Ints | None]:
     """Independent rows in an order that owes nothing to the file's, and where each was. Others stay as they are."""
-    if log.episodes.rows > len(log.episodes) or log.episodes.rows > MOST_SHUFFLED_ROWS:
+    if not is_shuffled(log.episodes):
         return log, None
     shuffled = log.select(order := canonical_order(log.episodes))
     untimed = log.time_name == PLACE_IN_TASK

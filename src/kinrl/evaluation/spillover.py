@@ -1,0 +1,113 @@
+"""What a policy's decisions do to a task's later episodes, as when each day is logged as one and the world runs on.
+
+No estimator looks past the end of an episode. The logger's dice do, as they do within one.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from kinrl.arrays import Bools, Floats, Ints, numbered, sums_by
+from kinrl.evaluation.estimand import Estimand
+from kinrl.evaluation.estimators.first_order import row_effects
+from kinrl.evaluation.estimators.protocol import cached
+from kinrl.evaluation.inference import Scores
+from kinrl.evaluation.replay import PartReplay, Replay, overdosed
+from kinrl.evaluation.succession import RECENT_STEPS, by_task
+from kinrl.evaluation.weights import discounted
+from kinrl.features.correlation import SIGNIFICANCE
+from kinrl.models.dependence import LENIENT
+
+_MOST_EPISODES = 200_000
+
+
+@dataclass(frozen=True)
+class Spillover:
+    """Of one episode's decisions."""
+
+    cost: float = 0.0
+    """What they clearly take from later episodes."""
+    below: float = 0.0
+    """How much more they may take, as `above` is how much they may add."""
+    above: float = 0.0
+    overdosed: float = 0.0
+    """The share of them that build something up further than any task's record did."""
+
+
+def clear_cost(replay: Replay) -> float:
+    return _spillover(replay.estimand, _first_order(replay, None, None)).cost
+
+
+def spillover(own: Replay, rival: Replay | None, chosen: Bools) -> Spillover:
+    """Against the rival's decisions or the logger's, over the chosen units."""
+    if not own.estimand.succession.spans:
+        return Spillover()
+    found = _spillover(own.estimand, [*_first_order(own, rival, chosen), _second_order(own, rival, chosen)])
+    if not own.estimand.succession.builds_up:
+        return found
+    beyond = np.mean([overdosed(by_task(each.episodes), each.chances).mean() for each in own.parts])
+    return replace(found, overdosed=float(beyond))
+
+
+def _spillover(estimand: Estimand, terms: list[Floats]) -> Spillover:
+    """By the clearest of some effects, the first of which is on the very next episode.
+
+    A cost may count twice, since it can grow faster once every decision is the policy's. A benefit never raises a
+    value, since a logger that learns passes one on too.
+    """
+    if not terms:
+        return Spillover()
+    effects, errors = np.array([(each.sum(), np.hypot.reduce(each)) for each in terms]).T
+    log, scores = estimand.log, effects / np.where(errors > 0, errors, np.inf)
+    independent = log.episodes.longest == 1 and not log.roles.episode
+    clear, likely = -ndtri(np.array([SIGNIFICANCE, SIGNIFICANCE if independent else LENIENT]) / len(terms))
+    above = float((effects + 2 * errors)[scores.argmax()]) if scores.max() > clear else 0.0
+    worst, runs_on = scores.argmin() if scores.min() < -likely else 0, estimand.succession.runs_on
+    if scores[worst] >= -likely and not runs_on:
+        return Spillover(above=above)
+    cost = max(-float(effects[worst]), 0)
+    shown = cost if runs_on or scores[worst] < -clear else 0.0
+    margin = errors[worst] * (2 if runs_on else 1)
+    return Spillover(shown, max(cost + float(margin - effects[worst]), 0) - shown, above)
+
+
+def _first_order(own: Replay, rival: Replay | None, chosen: Bools | None) -> list[Floats]:
+    """For each span, what the decisions add to the returns of so many later episodes, which the logger runs."""
+    units, sizes = (np.concatenate([getattr(each.part, name) for each in own.parts]) for name in ("sampled", "sizes"))
+    kept = np.ones(len(units), bool) if chosen is None else chosen[units]
+    totals = (_effects(own, span) - (_effects(rival, span) if rival else 0) for span in own.estimand.succession.spans)
+    return [_by_cluster(own.estimand, units, each * kept) / (sizes @ kept or 1) for each in totals]
+
+
+def _effects(replay: Replay, span: int) -> Floats:
+    def scores(each: PartReplay) -> Scores:
+        part, estimand = each.part, each.part.estimand
+        owners = estimand.owners[part.units]
+        effects = row_effects(each, estimand.succession.later(estimand.return_totals, owners, span))
+        scale = part.sizes.sum() / (1 / estimand.log.episodes.lengths[owners]).sum()
+        return Scores(scale * sums_by(part.places, effects), part.sizes, np.ones(len(part.sizes)))
+
+    found = (cached(each, f"effects on {span} later episodes", scores) for each in replay.parts)
+    return np.concatenate([each.totals for each in found if each])
+
+
+def _second_order(own: Replay, rival: Replay | None, chosen: Bools) -> Floats:
+    """What they add to the gains of the policy's own next decisions, as when a channel goes stale with use."""
+    estimand, succession = own.estimand, own.estimand.succession
+    episodes, units = estimand.log.episodes, np.flatnonzero(chosen)
+    units = units[:: len(units) // _MOST_EPISODES + 1]
+    span = -(-RECENT_STEPS * len(episodes) // episodes.rows)
+
+    def terms(replay: Replay) -> Floats:
+        totals = succession.totals(discounted(episodes, replay.rows.gains, estimand.discounts))
+        excess = estimand.units.per_episode(replay.rows.ratios)[units] - estimand.units.lengths[units]
+        return excess * succession.later(totals, estimand.owners[units], span)
+
+    shares = estimand.units.lengths[units] / episodes.lengths[estimand.owners[units]]
+    return _by_cluster(estimand, units, terms(own) - (terms(rival) if rival else 0)) / shares.sum()
+
+
+def _by_cluster(estimand: Estimand, units: Ints, terms: Floats) -> Floats:
+    clusters = estimand.units.clusters
+    return terms if clusters is None else sums_by(numbered(clusters[units]), terms)

@@ -1,0 +1,98 @@
+"""How each task's episodes follow one another."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from kinrl.arrays import Floats, Ints
+from kinrl.caching import lazy
+from kinrl.features.correlation import SIGNIFICANCE, less_fit, related
+from kinrl.logs.canonical_order import is_shuffled
+from kinrl.logs.episodes import Episodes
+from kinrl.logs.log import Log
+from kinrl.models.dependence import LONGEST_DELAY, TESTED_ROWS, dice_of, signals_of
+from kinrl.models.wear import Wear
+
+RECENT_STEPS = 12
+_LEAST_PAIRS = 20
+
+
+class Succession:
+    def __init__(self, log: Log) -> None:
+        self.log, episodes = log, log.episodes
+        counts, reach = np.bincount(episodes.tasks), max(LONGEST_DELAY * len(episodes) / episodes.rows, 2)
+        self.bounds = np.append(0, counts.cumsum())
+        timeless = is_shuffled(episodes) and not np.ptp(log.times)
+        spans = [] if timeless else [2**power for power in range(int(reach).bit_length())]
+        self.spans = [span for span in spans if (counts - span).clip(min=0).sum() >= _LEAST_PAIRS]
+        """Numbers of later episodes that the log can speak of."""
+
+    @lazy
+    def order(self) -> Ints:
+        """The episodes, by task and then by time."""
+        episodes = self.log.episodes
+        return np.lexsort((self.log.times, episodes.tasks) if is_shuffled(episodes) else (episodes.tasks,))
+
+    @lazy
+    def _places(self) -> Ints:
+        return np.argsort(self.order, kind="stable")
+
+    def totals(self, by_episode: Floats) -> Floats:
+        """Running sums in that order, about the mean."""
+        return np.append(0, (by_episode[self.order] - by_episode.mean()).cumsum())
+
+    def later(self, totals: Floats, chosen: Ints, span: int) -> Floats:
+        """For each chosen episode, the sum over so many next ones, less what the task's earlier ones foretell.
+
+        The task's own mean would not do, since the episode's decisions move it (Nickell, 1981).
+        """
+        places, tasks = self._places[chosen], self.log.episodes.tasks[chosen]
+        before, ahead = places - self.bounds[tasks], np.minimum(self.bounds[tasks + 1] - places - 1, span)
+        sums = totals[places + 1 + ahead] - totals[places + 1]
+        unit = np.abs(sums).max() or 1
+        means = [(totals[places] - totals[places - count]) / (count + 1) for count in (before, before.clip(max=span))]
+        given = ahead[:, None] * np.column_stack([np.full(len(chosen), unit), *means])
+        return unit * less_fit(sums[:, None] / unit, given / unit)[:, 0]
+
+    @lazy
+    def _tested(self) -> Episodes:
+        episodes, order = self.log.episodes, self.order[:TESTED_ROWS]
+        return episodes.select(order[episodes.lengths[order].cumsum() <= TESTED_ROWS])
+
+    @lazy
+    def builds_up(self) -> bool:
+        """Whether a state runs on, or an action's use tells on what it earns in later episodes."""
+        if not (self.spans and len(episodes := self._tested)):
+            return False
+        return self.runs_on or Wear.of(episodes, self.log.codebook).outlasts_episodes(by_task(episodes), RECENT_STEPS)
+
+    @lazy
+    def runs_on(self) -> bool:
+        """Whether the logger's random choices move how the next episode starts, or move something that starts each
+        episode about where the last one left it."""
+        if not self.spans:
+            return False
+        episodes = self._tested
+        pairs = np.flatnonzero(np.diff(episodes.tasks) == 0)
+        if len(pairs) < _LEAST_PAIRS:
+            return False
+        signals, records = signals_of(episodes, self.log.codebook), by_task(episodes)
+
+        def moved(outcomes: Floats, rows: Ints) -> bool:
+            if not (len(rows := rows[episodes.available[rows]]) and outcomes.size):
+                return False
+            return related(outcomes[rows + 1], dice_of(episodes, rows), signals[rows])
+
+        # Were episodes exchangeable, the step from one's end to the next's start would be as long in reverse.
+        starts, ends = signals[episodes.firsts], signals[episodes.lasts]
+        closer = np.abs(starts[pairs] - ends[pairs + 1]) - np.abs(starts[pairs + 1] - ends[pairs])
+        carried = closer.sum(axis=0) > -ndtri(SIGNIFICANCE) * np.linalg.norm(closer, axis=0)
+        return moved(signals, episodes.lasts[pairs]) or moved(signals[:, carried], records.followed)
+
+
+def by_task(episodes: Episodes) -> Episodes:
+    """The same rows, with each run of one task's episodes as one."""
+    firsts = np.flatnonzero(np.diff(episodes.tasks, prepend=-1))
+    offsets = np.append(episodes.firsts[firsts], episodes.rows)
+    return replace(episodes, offsets=offsets, tasks=episodes.tasks[firsts], ended=np.zeros(len(firsts), bool))

@@ -1,0 +1,101 @@
+"""Logs in which each day is an episode, though the world runs on."""
+
+import numpy as np
+import polars as pl
+import pytest
+from spillover import WORLDS, by_day, measured
+
+import kinrl
+from kinrl.evaluation.succession import Succession
+from kinrl.preprocessing.estimands import in_canonical_order
+
+SEEDS = range(3)
+
+
+def daily_frame(name, seed, rows=3000):
+    kind, steps = WORLDS[name]
+    return by_day(kind(seed).log(rows, seed), steps)
+
+
+def warns(value):
+    return any("later episodes" in warning for warning in value.warnings)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("name", "gain"),
+    [
+        # Always acting is 0.7 oftener than the logger. Each act earns 0.8, and costs 1.2 on all days but the last.
+        ("tomorrow", 0.7 * (0.8 - 1.2 * 0.9) * (0.95 ** np.arange(5)).sum()),
+        ("overnight", 0.7 * (0.8 - 1.2 * 0.98)),
+    ],
+)
+def test_what_a_rule_takes_from_the_next_day_comes_off_its_gain(name, gain, seed):
+    value = kinrl.evaluate(daily_frame(name, seed, 10_000), "always=1", observation="x*")
+    assert value.gain.low < gain < value.gain.high
+    assert value.gain.estimate < 0
+    assert warns(value)
+
+
+def test_a_rival_is_charged_likewise():
+    frame = daily_frame("tomorrow", 0)
+    value = kinrl.evaluate(frame, "always=0", baseline="always=1", observation="x*")
+    assert value.verdict != "worse"
+
+
+def test_a_cost_is_charged_as_a_reward_is():
+    frame = daily_frame("overnight", 0)
+    reward = kinrl.evaluate(frame, "always=1", observation="x*")
+    cost = kinrl.evaluate(frame.with_columns(-pl.col("reward")), "always=1", observation="x*", minimize=True)
+    assert cost.gain.estimate == pytest.approx(reward.gain.estimate, abs=0.02)
+
+
+def test_days_are_ordered_by_their_numbers_and_not_by_the_file():
+    frame = daily_frame("overnight", 0)
+    values = [
+        kinrl.evaluate(each, "always=1", observation="x*")
+        for each in (frame, frame.sample(fraction=1, shuffle=True, seed=0))
+    ]
+    assert values[1].gain.estimate == pytest.approx(values[0].gain.estimate, abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["reminders", "moods"])
+def test_days_that_actions_leave_alone_keep_their_gain(name):
+    values = [kinrl.evaluate(daily_frame(name, seed), "always=1", observation="x*") for seed in range(5)]
+    assert sum(each.verdict == "better" and not warns(each) for each in values) >= 4
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", ["channels", "kiln"])
+def test_a_fit_that_loses_by_keeping_to_one_action_for_days_is_not_better(name, seed):
+    run = measured(name, "auto", seed, True, 6000)
+    assert run["verdict"] != "better" or run["gain"] > 0
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("name", "runs_on"), [("queue", True), ("dam", True), ("moods", False)])
+def test_a_steered_state_is_seen_to_run_on(name, runs_on, seed):
+    frame = daily_frame(name, seed, 5000)
+    assert Succession(kinrl.read_log(frame, observation="x*")).runs_on == runs_on
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_steered_state_that_starts_afresh_is_not(seed):
+    world = WORLDS["road"][0](seed)
+    world.steps = 6
+    assert not Succession(kinrl.read_log(world.log(5000, seed), observation="x*")).runs_on
+
+
+@pytest.mark.parametrize("span", [1, 4])
+def test_later_returns_match_a_slow_twin(span):
+    log = in_canonical_order(kinrl.read_log(daily_frame("overnight", 0, 300), observation="x*"))[0]
+    tasks, returns, rows = log.episodes.tasks, log.episodes.rewards - log.episodes.rewards.mean(), []
+    for task, time in zip(tasks, log.times, strict=True):
+        gaps = np.where(tasks == task, log.times - time, np.nan)
+        ahead = returns[(gaps > 0) & (gaps <= span)]
+        past = returns[gaps < 0], returns[(gaps < 0) & (gaps >= -span)]
+        rows.append([ahead.sum(), 1, len(ahead), *(len(ahead) * each.sum() / (len(each) + 1) for each in past)])
+    sums, given = np.array(rows)[:, 0], np.array(rows)[:, 1:]
+    succession = Succession(log)
+    found = succession.later(succession.totals(log.episodes.rewards), np.arange(len(tasks)), span)
+    assert found == pytest.approx(sums - given @ np.linalg.lstsq(given, sums)[0], abs=1e-6)
