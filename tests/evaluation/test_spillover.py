@@ -86,6 +86,19 @@ def test_a_steered_state_that_starts_afresh_is_not(seed):
     assert not Succession(kinrl.read_log(world.log(5000, seed), observation="x*")).runs_on
 
 
+def test_staleness_builds_up_only_where_it_outlasts_the_day():
+    def builds_up(frame):
+        return Succession(kinrl.read_log(frame, observation="x*")).builds_up
+
+    def afresh(seed):
+        world = WORLDS["channels"][0](seed)
+        world.steps = 10
+        return world.log(4000, seed)
+
+    assert sum(builds_up(daily_frame("channels", seed, 4000)) for seed in range(10)) >= 9
+    assert sum(builds_up(afresh(seed)) for seed in range(10)) <= 1
+
+
 @pytest.mark.parametrize("span", [1, 4])
 def test_later_returns_match_a_slow_twin(span):
     log = in_canonical_order(kinrl.read_log(daily_frame("overnight", 0, 300), observation="x*"))[0]

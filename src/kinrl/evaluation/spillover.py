@@ -17,7 +17,6 @@ from kinrl.evaluation.replay import PartReplay, Replay, overdosed
 from kinrl.evaluation.succession import RECENT_STEPS, by_task
 from kinrl.evaluation.weights import discounted
 from kinrl.features.correlation import SIGNIFICANCE
-from kinrl.models.dependence import LENIENT
 
 _MOST_EPISODES = 200_000
 
@@ -59,9 +58,8 @@ def _spillover(estimand: Estimand, terms: list[Floats]) -> Spillover:
     if not terms:
         return Spillover()
     effects, errors = np.array([(each.sum(), np.hypot.reduce(each)) for each in terms]).T
-    log, scores = estimand.log, effects / np.where(errors > 0, errors, np.inf)
-    independent = log.episodes.longest == 1 and not log.roles.episode
-    clear, likely = -ndtri(np.array([SIGNIFICANCE, SIGNIFICANCE if independent else LENIENT]) / len(terms))
+    scores = effects / np.where(errors > 0, errors, np.inf)
+    clear, likely = -ndtri(np.array([SIGNIFICANCE, estimand.succession.level]) / len(terms))
     above = float((effects + 2 * errors)[scores.argmax()]) if scores.max() > clear else 0.0
     worst, runs_on = scores.argmin() if scores.min() < -likely else 0, estimand.succession.runs_on
     if scores[worst] >= -likely and not runs_on:

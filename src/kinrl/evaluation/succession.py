@@ -11,7 +11,7 @@ from kinrl.features.correlation import SIGNIFICANCE, less_fit, related
 from kinrl.logs.canonical_order import is_shuffled
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
-from kinrl.models.dependence import LONGEST_DELAY, TESTED_ROWS, dice_of, signals_of
+from kinrl.models.dependence import LENIENT, LONGEST_DELAY, TESTED_ROWS, dice_of, signals_of
 from kinrl.models.wear import Wear
 
 RECENT_STEPS = 12
@@ -27,6 +27,8 @@ class Succession:
         spans = [] if timeless else [2**power for power in range(int(reach).bit_length())]
         self.spans = [span for span in spans if (counts - span).clip(min=0).sum() >= _LEAST_PAIRS]
         """Numbers of later episodes that the log can speak of."""
+        self.level = SIGNIFICANCE if episodes.longest == 1 and not log.roles.episode else LENIENT
+        """Of a test for harm to later episodes. Rows that were logged as independent get the benefit of the doubt."""
 
     @lazy
     def order(self) -> Ints:
@@ -65,7 +67,8 @@ class Succession:
         """Whether a state runs on, or an action's use tells on what it earns in later episodes."""
         if not (self.spans and len(episodes := self._tested)):
             return False
-        return self.runs_on or Wear.of(episodes, self.log.codebook).outlasts_episodes(by_task(episodes), RECENT_STEPS)
+        wear = Wear.of(episodes, self.log.codebook)
+        return self.runs_on or wear.outlasts_episodes(by_task(episodes), RECENT_STEPS, self.level)
 
     @lazy
     def runs_on(self) -> bool:

@@ -46,11 +46,11 @@ class Wear:
         effects = self._effects(self._ahead(_REMEMBERED), self._ahead(LONGEST_DELAY))
         return bool(self.episodes.repeats.any()) and any(_is_negative(own, level) for own in effects)
 
-    def outlasts_episodes(self, records: Episodes, within: int) -> bool:
+    def outlasts_episodes(self, records: Episodes, within: int, level: float) -> bool:
         """Pooled over actions, for so many steps. `records` are the same rows, with each task's as one episode."""
         ends = self.episodes.per_row(self.episodes.lasts)
         last = np.minimum(np.arange(records.rows) + within, records.per_row(records.lasts))
-        return _is_negative(sum(self._effects(ends, np.maximum(ends, last)), 0 * self.residuals), SIGNIFICANCE)
+        return _is_negative(sum(self._effects(ends, np.maximum(ends, last)), 0 * self.residuals), level)
 
     def _ahead(self, steps: int) -> Ints:
         return np.minimum(np.arange(self.episodes.rows) + steps, self.episodes.per_row(self.episodes.lasts))
