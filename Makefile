@@ -1,19 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test quality
 
 demo: .venv/.product
 	$(BIN)/kinrl demo --example coaching -o out/demo
 
 # Tests start many processes, and each would otherwise compile every library's source again.
-test: export PYTHONDONTWRITEBYTECODE :=
-test: export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
+test quality: export PYTHONDONTWRITEBYTECODE :=
+test quality: export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/bytecode
 test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not quality"
+
+quality: .venv/.test
+	$(BIN)/pytest -q -n 2 --dist worksteal -m quality
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

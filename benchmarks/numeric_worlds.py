@@ -51,12 +51,14 @@ class World:
         rng, frames, first = np.random.default_rng([seed, 2]), [], 0
         while sum(map(len, frames)) < rows:
             count = max(rows // self.steps // self.tasks, 1) * self.tasks
+            steps = []
             for step, row in enumerate(self.run((logger or self.logger)(rng), count, rng)):
                 alive, seen, actions, propensities, rewards, ended = row
                 columns = {"task": self.task, "episode": first + np.arange(count), "step": step}
                 columns |= {f"x{place}": values for place, values in enumerate(seen.T)}
                 columns |= {"action": actions, "reward": rewards * 1.0, "propensity": propensities, "done": ended}
-                frames.append(pl.DataFrame(columns).filter(alive))
+                steps.append({name: np.broadcast_to(own, count)[alive] for name, own in columns.items()})
+            frames.append(pl.DataFrame({name: np.concatenate([each[name] for each in steps]) for name in columns}))
             first += count
         frame = pl.concat(frames).sort("episode", "step")
         return frame.filter(pl.col("episode") <= frame["episode"][rows - 1])

@@ -16,6 +16,7 @@ from kinrl.model_selection.rule import HeldOutGain, keeps_value, one_standard_er
 from kinrl.settings import Settings
 
 
+@pytest.mark.quality
 def test_it_earns_more_than_either_the_logger_s_favourites_or_a_noisy_q():
     earned = []
     for seed in (11, 12, 13):

@@ -82,6 +82,7 @@ class Thermostat(Room):
         return self.degrees.round().clip(19, 21)
 
 
+@pytest.mark.quality
 def test_a_controller_keeps_the_rare_correction_that_its_plan_made():
     world, options = Thermostat(), {"observation": "x*", "categorical": ["x0"]}
     fits = [kinrl.fit(world.log(1500, seed), world.discount, seed=seed, **options) for seed in range(5)]
@@ -134,6 +135,7 @@ def test_a_tree_that_drops_an_action_which_its_teacher_seldom_takes_cannot_stand
     assert [each.loss for each in trees] == [np.inf, 0]
 
 
+@pytest.mark.quality
 def test_keeping_people_in_a_good_state_against_the_logger_is_no_neglect():
     gains = []
     for seed in range(1, 4):
@@ -146,6 +148,7 @@ def test_keeping_people_in_a_good_state_against_the_logger_is_no_neglect():
     assert own > 0.75 * possible
 
 
+@pytest.mark.quality
 def test_an_action_is_not_credited_with_the_states_in_which_the_logger_chose_it():
     assert shortfalls(Shelf(), range(2), categorical=["x0"])[0].max() < 0.05
 

@@ -82,6 +82,7 @@ def test_a_cost_at_every_step_makes_the_policy_hurry():
 @pytest.mark.parametrize(
     ("goal", "least"), [(".... .#.# ...G", 0.72), ("G... .#.# ....", 0.6)], ids=["expert", "misled"]
 )
+@pytest.mark.quality
 def test_the_logger_is_followed_only_when_it_knows_better(goal, least):
     world, expert = worlds.maze(".... .#.# ...G"), worlds.solve(worlds.maze(goal), beliefs=64)
     logs = (
@@ -92,6 +93,7 @@ def test_the_logger_is_followed_only_when_it_knows_better(goal, least):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.quality
 def test_a_short_sighted_logger_does_not_hold_the_plan_back(seed):
     world = worlds.random_pomdp(seed, states=8, actions=3, observations=4)
     greedy, planner = worlds.solve(world, horizon=1), worlds.solve(world, beliefs=64)

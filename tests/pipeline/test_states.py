@@ -36,6 +36,7 @@ def test_an_exact_value_is_of_the_delivered_policy_and_not_only_of_the_folds():
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.quality
 def test_a_small_world_in_full_view_gets_its_best_policy(seed):
     world = Lake()
     assert world.value(player_of(world, fit_on(world, 15_000, seed)), 400) > 0.35

@@ -142,6 +142,7 @@ def binary_trial(seed, lift, spread=0.0):
     return kinrl.read_log(pl.DataFrame(columns), treat_probability=0.6)
 
 
+@pytest.mark.quality
 def test_many_short_records_do_not_hide_that_effects_differ():
     fitted = kinrl.fit(binary_trial(0, 0.2), folds=0)
     assert np.mean([fitted.agent(person).act(None) == str(person % 2) for person in range(350)]) > 0.75

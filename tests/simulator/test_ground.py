@@ -28,6 +28,7 @@ def test_a_position_and_its_speed_are_no_ground_and_nor_are_a_sine_and_its_cosin
     assert ground_of(world(), 0) is None
 
 
+@pytest.mark.quality
 def test_the_policy_goes_round_the_walls():
     world = HeavyMaze()
     training = training_on(world, 12_000)

@@ -27,6 +27,7 @@ class Appetite(World):
         return np.ones(len(seen), int)
 
 
+@pytest.mark.quality
 def test_noise_does_not_pin_the_policy_to_the_logger():
     world = Appetite()
     trainings = [training_on(world, 8000, seed) for seed in range(3)]

@@ -30,6 +30,7 @@ class Trolley(World):
         return (3 - seen @ [2.9, 4]).round().clip(0, 6).astype(int)
 
 
+@pytest.mark.quality
 def test_a_policy_keeps_up_with_a_good_regulator_since_its_simulator_does_not_drift_home():
     world = Trolley()
     training = training_on(world, 20_000)
