@@ -44,8 +44,29 @@ class Overnight(traps.Cued):
         return rewards, False
 
 
-HARMLESS = {"reminders": (traps.Reminders, 5), "offers": (traps.Offers, 2), "moods": (traps.Moods, 5)}
+class Leaving(traps.Cued):
+    """A prompt pays, and some who get one never come back."""
+
+    annoyance = 0.1
+
+    def step(self, actions, rng):
+        return 2 + self.prompt(actions, rng), rng.random(len(actions)) < 0.04 + self.annoyance * actions
+
+
+class LeavingAnyway(Leaving):
+    annoyance = 0
+
+
+HARMLESS = {
+    "reminders": (traps.Reminders, 5),
+    "offers": (traps.Offers, 2),
+    "moods": (traps.Moods, 5),
+    "leaving anyway": (LeavingAnyway, 2),
+}
 WORLDS = HARMLESS | {
+    "leaving": (Leaving, 1),
+    "leaving in a visit": (Leaving, 5),
+    "churn": (traps.Churn, 2),
     "tomorrow": (Tomorrow, 5),
     "some of tomorrow": (SomeOfTomorrow, 5),
     "overnight": (Overnight, 1),
@@ -75,13 +96,14 @@ WORLDS = HARMLESS | {
 
 def by_day(frame, steps):
     """Each of the world's episodes is one task's record."""
-    return frame.with_columns(task="episode", episode=pl.col("step") // steps, step=pl.col("step") % steps).drop("done")
+    days = frame.with_columns(task="episode", episode=pl.col("step") // steps, step=pl.col("step") % steps)
+    return days.drop("done", strict=False)
 
 
-def daily_value(world, player, steps):
-    """The mean discounted reward of a day, for a player that starts each one afresh."""
+def record_value(world, player, steps):
+    """The sum of a task's days, each discounted by itself, for a player that starts each one afresh."""
     rewards = world.earnings(lambda step, *given: player(step % steps, *given), world.trials)
-    return float((rewards.reshape(-1, steps) @ DISCOUNT ** np.arange(steps)).mean())
+    return float(rewards @ DISCOUNT ** (np.arange(len(rewards)) % steps))
 
 
 def measured(name, method, seed, first_seed, rows):
@@ -92,8 +114,9 @@ def measured(name, method, seed, first_seed, rows):
     tasks, logger = frame["task"].n_unique(), world.logger(np.random.default_rng(1))
     world.discount, world.trials = 1, 20 * tasks
     player = player_of(SimpleNamespace(tasks=tasks, task=np.arange(world.trials) % tasks), fitted)
-    own, usual = (daily_value(world, each, steps) for each in (player, lambda *given: logger(*given)[0]))
-    return {"gain": own - usual, "verdict": fitted.value.verdict} | fitted.value.gain.to_json()
+    own, usual = (record_value(world, each, steps) for each in (player, lambda *given: logger(*given)[0]))
+    days = frame.n_unique(["task", "episode"]) / tasks
+    return {"gain": (own - usual) / days, "verdict": fitted.value.verdict} | fitted.value.gain.to_json()
 
 
 if __name__ == "__main__":

@@ -37,6 +37,23 @@ def test_what_a_rule_takes_from_the_next_day_comes_off_its_gain(name, gain, seed
     assert warns(value)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_days_that_a_rule_drives_away_come_off_its_gain(seed):
+    usual, left = (((1 - hazard) ** np.arange(50)).sum() for hazard in (0.04 + 0.1 * 0.3, 0.04 + 0.1))
+    gain = (2 + 0.8) * left / usual - (2 + 0.8 * 0.3)
+    value = kinrl.evaluate(daily_frame("leaving", seed, 6000), "always=1", observation="x*")
+    assert value.gain.low < gain < value.gain.high
+    assert value.similar_tasks.low < gain < value.similar_tasks.high
+    assert value.gain.estimate < 0
+    assert warns(value)
+
+
+def test_driving_away_a_task_that_only_costs_is_no_gain():
+    frame = daily_frame("leaving", 0, 6000)
+    value = kinrl.evaluate(frame, "always=1", observation="x*", minimize=True)
+    assert (value.verdict, abs(value.gain.estimate)) == ("worse", pytest.approx(0.7 * 0.8, abs=0.1))
+
+
 def test_a_rival_is_charged_likewise():
     frame = daily_frame("tomorrow", 0)
     value = kinrl.evaluate(frame, "always=0", baseline="always=1", observation="x*")
@@ -59,15 +76,15 @@ def test_days_are_ordered_by_their_numbers_and_not_by_the_file():
     assert values[1].gain.estimate == pytest.approx(values[0].gain.estimate, abs=0.05)
 
 
-@pytest.mark.parametrize("name", ["reminders", "moods"])
+@pytest.mark.parametrize("name", ["reminders", "moods", "leaving anyway"])
 def test_days_that_actions_leave_alone_keep_their_gain(name):
     values = [kinrl.evaluate(daily_frame(name, seed), "always=1", observation="x*") for seed in range(5)]
     assert sum(each.verdict == "better" and not warns(each) for each in values) >= 4
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("name", ["channels", "kiln"])
-def test_a_fit_that_loses_by_keeping_to_one_action_for_days_is_not_better(name, seed):
+@pytest.mark.parametrize("name", ["channels", "kiln", "leaving"])
+def test_a_fit_that_loses_on_later_days_is_not_better(name, seed):
     run = measured(name, "auto", seed, True, 6000)
     assert run["verdict"] != "better" or run["gain"] > 0
 

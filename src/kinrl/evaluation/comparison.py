@@ -92,7 +92,7 @@ class Comparison:
         policy, logger, gain = possible(estimand, *self._sampled())
         reach = self._reach(gain.estimate)
         policy, logger, gain = capped(estimand, policy.extended(*reach), logger, gain.extended(*reach))
-        similar = self._for_similar_tasks().moved_to(gain.estimate).extended(*reach)
+        similar = self._for_similar_tasks(gain, reach)
         if self._unfounded or (self.degenerate and not self.modelled):
             policy, gain = Interval(policy.estimate), Interval(gain.estimate)
         shown = self._by_estimator(logger.estimate)
@@ -113,7 +113,7 @@ class Comparison:
             others=shown,
             disagreement=disagreement([*self._gains.values()]),
             support=min(overlap.logged, overlap.visited),
-            similar_tasks=similar if None not in (similar.low, gain.low) and estimand.units.clusters is None else None,
+            similar_tasks=similar if gain.low is not None else None,
             sensitivity=None if estimand.tried is None else robustness_value(gain, self.rows),
             balance=estimand.balance if self.is_whole and not self.rival else (),
             anytime=self.anytime,
@@ -252,10 +252,15 @@ class Comparison:
         unsupported = min(each.overlap.logged for each in self.both) < LEAST_SUPPORT
         return Interval(found.estimate) if self._baseless or unsupported else found
 
-    def _for_similar_tasks(self) -> Interval:
+    def _for_similar_tasks(self, gain: Interval, reach: tuple[float, float]) -> Interval | None:
+        if gain.low is None or gain.high is None or self.estimand.units.clusters is not None:
+            return None
         clusters = Clusters.of_tasks(self.estimand.units.tasks[self.chosen])
         by_task = replace(self.inference, clusters=clusters, tail=self.tail, least=_LEAST_TASKS)
-        return by_task.interval([*self._gains.values()], instability=self._instability)
+        found = by_task.interval([*self._gains.values()], instability=self._instability)
+        # Whatever is in doubt for these tasks is so for others too.
+        found = found.moved_to(gain.estimate).extended(*reach).including(gain.low).including(gain.high)
+        return None if found.low is None else found
 
     @property
     def _baseless(self) -> bool:

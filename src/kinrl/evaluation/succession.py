@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from kinrl.arrays import Floats, Ints
+from kinrl.arrays import Floats, Ints, means_by
 from kinrl.caching import lazy
 from kinrl.features.correlation import SIGNIFICANCE, less_fit, related
 from kinrl.logs.canonical_order import is_shuffled
@@ -15,7 +15,7 @@ from kinrl.models.dependence import LENIENT, LONGEST_DELAY, TESTED_ROWS, dice_of
 from kinrl.models.wear import Wear
 
 RECENT_STEPS = 12
-_LEAST_PAIRS = 20
+_LEAST_PAIRS, _LEAST_DEPARTURES = 20, 10
 
 
 class Succession:
@@ -56,6 +56,17 @@ class Succession:
         means = [(totals[places] - totals[places - count]) / (count + 1) for count in (before, before.clip(max=span))]
         given = ahead[:, None] * np.column_stack([np.full(len(chosen), unit), *means])
         return unit * less_fit(sums[:, None] / unit, given / unit)[:, 0]
+
+    @lazy
+    def staying(self) -> list[Floats]:
+        """`[episodes]` for each of a few spans: how many more episodes follow than usually do at that place in a
+        record. Each is scaled to whole records, since a task that leaves within a span is gone for good."""
+        tasks, places = self.log.episodes.tasks, self._places
+        before, remaining = places - self.bounds[tasks], self.bounds[tasks + 1] - places - 1
+        if not self.spans or (remaining[before == 0] < remaining.max()).sum() < _LEAST_DEPARTURES:
+            return []
+        counts = (remaining.clip(max=span) for span in sorted({1, min(4, remaining.max()), remaining.max()}))
+        return [(each - means_by(before, each)[before]) * remaining.mean() / each.mean() for each in counts]
 
     @lazy
     def _tested(self) -> Episodes:

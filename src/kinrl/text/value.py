@@ -135,9 +135,9 @@ def per_decision_sentence(value: Value, terms: Vocabulary | None = None) -> str:
 def opposed_signs(value: Value) -> str:
     """Why the gain per decision may run against the gain per episode."""
     if value.per_decision.verdict == "worse" and value.gain.estimate > 0:
-        return "The policy gives something up at once, and earns it back later in the episode."
+        return "The policy gives something up at once, and earns it back later."
     if value.per_decision.verdict == "better" and value.gain.estimate < 0:
-        return "The policy is ahead at once, and pays for it later in the episode."
+        return "The policy is ahead at once, and pays for it later."
     return ""
 
 
