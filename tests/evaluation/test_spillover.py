@@ -1,5 +1,7 @@
 """Logs in which each day is an episode, though the world runs on."""
 
+from datetime import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -74,6 +76,30 @@ def test_days_are_ordered_by_their_numbers_and_not_by_the_file():
         for each in (frame, frame.sample(fraction=1, shuffle=True, seed=0))
     ]
     assert values[1].gain.estimate == pytest.approx(values[0].gain.estimate, abs=0.05)
+
+
+def dated(frame):
+    """With time stamps, and sessions whose numbers say nothing of their order."""
+    sessions = pl.struct("task", "episode").rank("dense").cast(pl.Int64) * 7919 % 100_003
+    times = pl.lit(datetime(2026, 1, 1)) + pl.duration(days="episode", minutes="step")
+    return frame.with_columns(episode=sessions, step=times).sort("step")
+
+
+@pytest.mark.parametrize("name", ["tomorrow", "overnight", "leaving", "channels"])
+@pytest.mark.parametrize("person", ["task", "cluster"])
+def test_a_person_s_days_follow_their_dates_whether_the_person_is_a_task_or_a_cluster(name, person):
+    frame, rule = daily_frame(name, 0, 8000), "always=0" if name == "channels" else "always=1"
+    plain = kinrl.evaluate(frame, rule, observation="x*")
+    value = kinrl.evaluate(dated(frame).rename({"task": "user"}), rule, observation="x*", **{person: "user"})
+    assert value.verdict == "unclear" and warns(value)
+    assert value.gain.estimate == pytest.approx(plain.gain.estimate, abs=0.2 * plain.gain.margin)
+
+
+def test_clusters_that_cut_across_tasks_or_share_one_action_are_no_records():
+    frame = daily_frame("overnight", 0).with_columns(day="episode", arm=2 * pl.col("task") + pl.col("action"))
+    for cluster in ("day", "arm"):
+        succession = Succession(kinrl.read_log(frame, observation="x*", cluster=cluster))
+        assert np.diff(succession.bounds).tolist() == [50] * 60
 
 
 @pytest.mark.parametrize("name", ["reminders", "moods", "leaving anyway"])

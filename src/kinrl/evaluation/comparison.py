@@ -48,9 +48,9 @@ _STOPS = (
     "cut off, pass --done with a column that is true only where an episode really ended."
 )
 _SPILLS = (
-    "Actions seem to affect later episodes of the same task. The interval allows for that, but no policy was learnt "
-    "for it, and a pilot must randomise whole tasks. If each episode runs on into the next, read a task as one: pass "
-    "--episode '', and a time stamp or '' as --step."
+    "Actions seem to affect later episodes of the same task or cluster. The interval allows for that, but no policy "
+    "was learnt for it, and a pilot must randomise each of them whole. To learn one, read each as a single episode: "
+    "name it with --task, pass --episode '' and no --independent, and give a time stamp or '' as --step."
 )
 _BOUNDED = (
     "Rewards are unknown more often under some actions than under others, and those that are missing may be the best "

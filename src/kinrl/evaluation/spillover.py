@@ -17,7 +17,7 @@ from kinrl.evaluation.estimators.first_order import row_effects
 from kinrl.evaluation.estimators.protocol import cached
 from kinrl.evaluation.inference import Scores
 from kinrl.evaluation.replay import PartReplay, Replay, overdosed
-from kinrl.evaluation.succession import RECENT_STEPS, by_task
+from kinrl.evaluation.succession import RECENT_STEPS
 from kinrl.evaluation.weights import discounted
 from kinrl.features.correlation import SIGNIFICANCE
 
@@ -36,7 +36,7 @@ class Spillover:
     """How much more they may take, as `above` is how much they may add."""
     above: float = 0.0
     overdosed: float = 0.0
-    """The share of them that build something up further than any task's record did."""
+    """The share of them that build something up further than any record did."""
 
     def __add__(self, other: "Spillover") -> "Spillover":
         return Spillover(*(own + more for own, more in zip(astuple(self), astuple(other), strict=True)))
@@ -54,7 +54,8 @@ def spillover(own: Replay, rival: Replay | None, chosen: Bools) -> Spillover:
     found += _departures(own, rival, chosen)
     if not own.estimand.succession.builds_up:
         return found
-    beyond = np.mean([overdosed(by_task(each.episodes), each.chances).mean() for each in own.parts])
+    joined = ((*own.estimand.succession.joined(each.episodes), each.chances) for each in own.parts)
+    beyond = np.mean([overdosed(records, chances[rows]).mean() for records, rows, chances in joined])
     return replace(found, overdosed=float(beyond))
 
 

@@ -1,11 +1,11 @@
-"""How each task's episodes follow one another."""
+"""How the episodes of a record follow one another. A record is a task's, or a cluster's if that is one person."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
-from kinrl.arrays import Floats, Ints, means_by
+from kinrl.arrays import Floats, Ints, means_by, numbered
 from kinrl.caching import lazy
 from kinrl.features.correlation import SIGNIFICANCE, less_fit, related
 from kinrl.logs.canonical_order import is_shuffled
@@ -21,7 +21,9 @@ _LEAST_PAIRS, _LEAST_DEPARTURES = 20, 10
 class Succession:
     def __init__(self, log: Log) -> None:
         self.log, episodes = log, log.episodes
-        counts, reach = np.bincount(episodes.tasks), max(LONGEST_DELAY * len(episodes) / episodes.rows, 2)
+        self._by_cluster = _clusters_are_records(episodes)
+        self._records = self._records_of(episodes)
+        counts, reach = np.bincount(self._records), max(LONGEST_DELAY * len(episodes) / episodes.rows, 2)
         self.bounds = np.append(0, counts.cumsum())
         timeless = is_shuffled(episodes) and not np.ptp(log.times)
         spans = [] if timeless else [2**power for power in range(int(reach).bit_length())]
@@ -30,11 +32,21 @@ class Succession:
         self.level = SIGNIFICANCE if episodes.longest == 1 and not log.roles.episode else LENIENT
         """Of a test for harm to later episodes. Rows that were logged as independent get the benefit of the doubt."""
 
+    def _records_of(self, episodes: Episodes) -> Ints:
+        return episodes.clusters if self._by_cluster and episodes.clusters is not None else episodes.tasks
+
+    def joined(self, episodes: Episodes) -> tuple[Episodes, Ints]:
+        """Some of the log's episodes, with each record's as one; and where its rows were."""
+        records = self._records_of(episodes)
+        order = np.argsort(records, kind="stable")
+        return _as_records(episodes.select(order), records[order]), episodes.rows_of(order)
+
     @lazy
     def order(self) -> Ints:
-        """The episodes, by task and then by time."""
-        episodes = self.log.episodes
-        return np.lexsort((self.log.times, episodes.tasks) if is_shuffled(episodes) else (episodes.tasks,))
+        """The episodes, by record and then by time."""
+        log = self.log
+        times = log.times if log.dates is None and is_shuffled(log.episodes) else log.dates
+        return np.lexsort((self._records,) if times is None else (times, self._records))
 
     @lazy
     def _places(self) -> Ints:
@@ -45,12 +57,12 @@ class Succession:
         return np.append(0, (by_episode[self.order] - by_episode.mean()).cumsum())
 
     def later(self, totals: Floats, chosen: Ints, span: int) -> Floats:
-        """For each chosen episode, the sum over so many next ones, less what the task's earlier ones foretell.
+        """For each chosen episode, the sum over so many next ones, less what its record's earlier ones foretell.
 
-        The task's own mean would not do, since the episode's decisions move it (Nickell, 1981).
+        The record's own mean would not do, since the episode's decisions move it (Nickell, 1981).
         """
-        places, tasks = self._places[chosen], self.log.episodes.tasks[chosen]
-        before, ahead = places - self.bounds[tasks], np.minimum(self.bounds[tasks + 1] - places - 1, span)
+        places, records = self._places[chosen], self._records[chosen]
+        before, ahead = places - self.bounds[records], np.minimum(self.bounds[records + 1] - places - 1, span)
         sums = totals[places + 1 + ahead] - totals[places + 1]
         unit = np.abs(sums).max() or 1
         means = [(totals[places] - totals[places - count]) / (count + 1) for count in (before, before.clip(max=span))]
@@ -60,9 +72,8 @@ class Succession:
     @lazy
     def staying(self) -> list[Floats]:
         """`[episodes]` for each of a few spans: how many more episodes follow than usually do at that place in a
-        record. Each is scaled to whole records, since a task that leaves within a span is gone for good."""
-        tasks, places = self.log.episodes.tasks, self._places
-        before, remaining = places - self.bounds[tasks], self.bounds[tasks + 1] - places - 1
+        record. Each is scaled to whole records, since whoever leaves within a span is gone for good."""
+        before, remaining = self._places - self.bounds[self._records], self.bounds[self._records + 1] - self._places - 1
         if not self.spans or (remaining[before == 0] < remaining.max()).sum() < _LEAST_DEPARTURES:
             return []
         counts = (remaining.clip(max=span) for span in sorted({1, min(4, remaining.max()), remaining.max()}))
@@ -74,12 +85,16 @@ class Succession:
         return episodes.select(order[episodes.lengths[order].cumsum() <= TESTED_ROWS])
 
     @lazy
+    def _tested_records(self) -> Episodes:
+        return _as_records(self._tested, self._records_of(self._tested))
+
+    @lazy
     def builds_up(self) -> bool:
         """Whether a state runs on, or an action's use tells on what it earns in later episodes."""
         if not (self.spans and len(episodes := self._tested)):
             return False
         wear = Wear.of(episodes, self.log.codebook)
-        return self.runs_on or wear.outlasts_episodes(by_task(episodes), RECENT_STEPS, self.level)
+        return self.runs_on or wear.outlasts_episodes(self._tested_records, RECENT_STEPS, self.level)
 
     @lazy
     def runs_on(self) -> bool:
@@ -88,10 +103,10 @@ class Succession:
         if not self.spans:
             return False
         episodes = self._tested
-        pairs = np.flatnonzero(np.diff(episodes.tasks) == 0)
+        pairs = np.flatnonzero(np.diff(self._records_of(episodes)) == 0)
         if len(pairs) < _LEAST_PAIRS:
             return False
-        signals, records = signals_of(episodes, self.log.codebook), by_task(episodes)
+        signals, records = signals_of(episodes, self.log.codebook), self._tested_records
 
         def moved(outcomes: Floats, rows: Ints) -> bool:
             if not (len(rows := rows[episodes.available[rows]]) and outcomes.size):
@@ -105,8 +120,17 @@ class Succession:
         return moved(signals, episodes.lasts[pairs]) or moved(signals[:, carried], records.followed)
 
 
-def by_task(episodes: Episodes) -> Episodes:
-    """The same rows, with each run of one task's episodes as one."""
-    firsts = np.flatnonzero(np.diff(episodes.tasks, prepend=-1))
+def _clusters_are_records(episodes: Episodes) -> bool:
+    """Not where they cut across tasks, as days do, nor where they were randomised whole, as schools are."""
+    if (clusters := episodes.clusters) is None:
+        return False
+    count, by_row = clusters.max() + 1, episodes.per_row(clusters)
+    pairs = (numbered(clusters, episodes.tasks), numbered(by_row, episodes.actions))
+    return bool(pairs[0].max() + 1 == count < pairs[1].max() + 1)
+
+
+def _as_records(episodes: Episodes, records: Ints) -> Episodes:
+    """The same rows, with each run of one record's episodes as one."""
+    firsts = np.flatnonzero(np.diff(records, prepend=-1))
     offsets = np.append(episodes.firsts[firsts], episodes.rows)
     return replace(episodes, offsets=offsets, tasks=episodes.tasks[firsts], ended=np.zeros(len(firsts), bool))

@@ -47,7 +47,7 @@ class Wear:
         return bool(self.episodes.repeats.any()) and any(_is_negative(own, level) for own in effects)
 
     def outlasts_episodes(self, records: Episodes, within: int, level: float) -> bool:
-        """Pooled over actions, for so many steps. `records` are the same rows, with each task's as one episode."""
+        """Pooled over actions, for so many steps. `records` are the same rows, with each record's as one episode."""
         ends = self.episodes.per_row(self.episodes.lasts)
         last = np.minimum(np.arange(records.rows) + within, records.per_row(records.lasts))
         return _is_negative(sum(self._effects(ends, np.maximum(ends, last)), 0 * self.residuals), level)
