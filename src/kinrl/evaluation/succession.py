@@ -66,8 +66,9 @@ class Succession:
         sums = totals[places + 1 + ahead] - totals[places + 1]
         unit = np.abs(sums).max() or 1
         means = [(totals[places] - totals[places - count]) / (count + 1) for count in (before, before.clip(max=span))]
-        given = ahead[:, None] * np.column_stack([np.full(len(chosen), unit), *means])
-        return unit * less_fit(sums[:, None] / unit, given / unit)[:, 0]
+        # Whether any follow, and how many, is left to `staying`.
+        given = np.column_stack([ahead > 0, ahead, *(ahead * each / unit for each in means)])
+        return unit * less_fit(sums[:, None] / unit, given)[:, 0]
 
     @lazy
     def staying(self) -> list[Floats]:
