@@ -150,7 +150,9 @@ def test_later_returns_match_a_slow_twin(span):
         gaps = np.where(tasks == task, log.times - time, np.nan)
         ahead = returns[(gaps > 0) & (gaps <= span)]
         past = returns[gaps < 0], returns[(gaps < 0) & (gaps >= -span)]
-        rows.append([ahead.sum(), 1, len(ahead) > 0, len(ahead), *(len(ahead) * each.sum() / (len(each) + 1) for each in past)])
+        rows.append(
+            [ahead.sum(), 1, len(ahead) > 0, len(ahead), *(len(ahead) * each.sum() / (len(each) + 1) for each in past)]
+        )
     sums, given = np.array(rows)[:, 0], np.array(rows)[:, 1:]
     succession = Succession(log)
     found = succession.later(succession.totals(log.episodes.rewards), np.arange(len(tasks)), span)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -17,9 +19,18 @@ def pieces():
 def test_a_row_does_not_help_to_make_its_own_tasks_mean(pieces):
     means, changed = TaskMeans.of(pieces, pieces.rewards, 3), pieces.rewards.copy()
     changed[:10] += 100
-    moved = means.within(pieces, changed) - means.within(pieces, pieces.rewards)
+    moved = replace(means, sums=means.sums + np.array([1000, 0, 0])).without_own(pieces, changed)
+    moved -= means.without_own(pieces, pieces.rewards)
     assert moved[:10] == pytest.approx(0, abs=1e-9)
     assert moved[10:20] == pytest.approx(1000 / (300 + means.strength))
+
+
+def test_a_running_mean_is_of_the_task_s_earlier_rows_that_are_known(pieces):
+    signal = np.where(np.arange(1200) % 7, pieces.rewards, np.nan)
+    means = TaskMeans.of(pieces, signal, 3)
+    earlier = [signal[row // 400 * 400 : row] - means.centre for row in range(1200)]
+    slow = [means.centre + np.nansum(each) / (np.isfinite(each).sum() + means.strength) for each in earlier]
+    assert means.so_far(pieces, signal) == pytest.approx(slow)
 
 
 def test_a_tasks_mean_does_not_give_away_what_an_episode_will_earn(pieces):

@@ -15,6 +15,7 @@ from kinrl.features.task_means import TaskMeans, pieces_for_means
 from kinrl.logs.covariates import Covariate
 from kinrl.logs.episodes import DECAY, Episodes
 from kinrl.logs.log import Log
+from kinrl.logs.splits import has_single_records
 
 _MOST_ACTIONS, _COLUMNS_WITH_MEMORY = 8, 24
 _RECENT, _PRIOR_TRIES, _ROUNDING = 0.3, 2, 0.05
@@ -39,8 +40,7 @@ class Covariates:
         self.past_rewards = past_rewards
         self.actions = np.argsort(-np.bincount(episodes.actions), kind="stable")[:_MOST_ACTIONS].tolist()
         pieces = pieces_for_means(episodes)
-        signals = {_MEAN_REWARD: episodes.rewards}
-        signals |= {f"the task's mean {name}": values for name, values in [*log.numbers.items()][:_COLUMNS_WITH_MEMORY]}
+        signals = _levels(log)
         if action_shares:
             signals |= {
                 f"the task's share of {log.codebook.actions[each]}": (episodes.actions == each) * 1.0
@@ -110,10 +110,15 @@ class Covariates:
         tasks = episodes.per_row(episodes.tasks)
         yield from (*log.controls.items(), *log.moderators.items())
         yield from ((name, feature.take(tasks)) for name, feature in log.task_features.items())
+        # A mean over the rest of a task's only episode would hold an action's late effects, and so explain them away.
+        single = self.sequential and has_single_records(episodes)
+        running = _levels(log) if single else {}
+        if self.sequential and not self.past_rewards:
+            # Nothing is confounded, so a running mean will do, and it serves a new task too.
+            running[_MEAN_REWARD] = episodes.rewards
         for place, (name, means) in enumerate(self.means.items()):
-            if name == _MEAN_REWARD and self.sequential and not self.past_rewards:
-                # A random action has no bearing on other rows' rewards, so even a new task's level can be taken off.
-                yield name, Covariate(means.within(pieces_for_means(episodes), episodes.rewards))
+            if name in running:
+                yield name, Covariate(means.so_far(episodes, running[name]))
                 continue
             yield name, Covariate(self._fitted[1][place] if log is self._fitted[0] else means.values[tasks])
         columns = _many_labels(log, {name for name, _ in self.by_label})
@@ -146,6 +151,11 @@ class Covariates:
                     episodes.running(took * 1.0) + _PRIOR_TRIES
                 )
                 yield f"the mean reward of {labels[action]}", Covariate(lead)
+
+
+def _levels(log: Log) -> dict[str, Floats]:
+    numbers = [*log.numbers.items()][:_COLUMNS_WITH_MEMORY]
+    return {_MEAN_REWARD: log.episodes.rewards} | {f"the task's mean {name}": values for name, values in numbers}
 
 
 def _many_labels(log: Log, names: set[str] | None = None) -> dict[str, tuple[Ints, int]]:

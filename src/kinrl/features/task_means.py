@@ -1,6 +1,6 @@
 """Each task's own level of some signals, shrunk by how much data it has: a one-way random-effects model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import fdtrc
@@ -61,10 +61,13 @@ class TaskMeans:
         others = (self.sums[tasks] - sums) / ((self.counts[tasks] - counts).clip(min=0) + self.strength)
         return pieces.per_row(self.centre + others)
 
-    def within(self, pieces: Episodes, signal: Floats) -> Floats:
-        """`[rows]`: the same for any rows, from their tasks' other pieces among them."""
-        sums, counts = (sums_by(pieces.tasks, each) for each in _by_piece(pieces, signal, self.centre)[:2])
-        return replace(self, sums=sums, counts=counts).without_own(pieces, signal)
+    def so_far(self, episodes: Episodes, signal: Floats) -> Floats:
+        """`[rows]`: for any rows, the task's value from those just before, which no later action can have moved."""
+        seen, tasks = np.isfinite(signal), episodes.per_row(episodes.tasks)
+        firsts = np.maximum.accumulate(np.arange(len(tasks)) * (np.diff(tasks, prepend=-1) != 0))
+        totals = (np.append(0, each.cumsum()) for each in (np.where(seen, signal - self.centre, 0), seen))
+        sums, counts = (each[:-1] - each[firsts] for each in totals)
+        return self.centre + sums / (counts + self.strength)
 
 
 def means_tell_fate(episodes: Episodes) -> bool:
