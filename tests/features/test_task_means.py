@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -19,8 +17,7 @@ def pieces():
 def test_a_row_does_not_help_to_make_its_own_tasks_mean(pieces):
     means, changed = TaskMeans.of(pieces, pieces.rewards, 3), pieces.rewards.copy()
     changed[:10] += 100
-    moved = replace(means, sums=means.sums + np.array([1000, 0, 0])).without_own(pieces, changed)
-    moved -= means.without_own(pieces, pieces.rewards)
+    moved = means.within(pieces, changed) - means.within(pieces, pieces.rewards)
     assert moved[:10] == pytest.approx(0, abs=1e-9)
     assert moved[10:20] == pytest.approx(1000 / (300 + means.strength))
 

@@ -72,11 +72,12 @@ class FeatureRegressors:
         critic: bool,
         past_rewards: bool,
         action_shares: bool,
+        hindsight: bool = False,
         reward_model: Any = None,
     ) -> None:
         """`linear` leaves out the sigmoids, and `critic` tunes the penalties for one."""
         episodes = log.episodes
-        self.covariates = Covariates(log, past_rewards=past_rewards, action_shares=action_shares)
+        self.covariates = Covariates(log, past_rewards=past_rewards, action_shares=action_shares, hindsight=hindsight)
         features, moves, count = self.covariates.of(log), episodes.moves, episodes.action_count + 1
         rows, unit = np.arange(episodes.rows), float(np.abs(episodes.rewards).max()) or 1.0
         scaled = replace(episodes, rewards=episodes.rewards / unit)

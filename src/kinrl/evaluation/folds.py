@@ -67,6 +67,8 @@ class HeldOut:
     steers_labels: bool = False
     local_practice: bool = False
     """The logger differs by task, so its past actions tell which task this is. The models are told outright."""
+    hindsight: bool = False
+    """Actions have no bearing on other rows' rewards, so later ones may tell the models a task's level."""
     delay: int = 0
     """For how many steps an action may move the reward, if that is longer than the models can be trusted to see."""
     follows_states: bool = False
@@ -102,6 +104,7 @@ class HeldOut:
             critic=not by_states,
             past_rewards=self.past_rewards,
             action_shares=self.local_practice,
+            hindsight=self.hindsight,
             reward_model=estimand.reward_model,
         )
 

@@ -31,13 +31,14 @@ class Covariates:
         action_shares: bool = False,
         past_rewards: bool = True,
         chance: bool = True,
+        hindsight: bool = False,
     ) -> None:
         """Each task's means come from this log. With `action_shares`, those include how often it took each action.
-        `chance` allows the logger's own probability as a feature."""
+        `chance` allows the logger's own probability as a feature, and `hindsight` later rewards in a task's level."""
         # A critic has a regression of its own for the settlement.
         episodes = replace(log.episodes, timing=replace(log.episodes.timing, closing=None))
         self.sequential, self.middle = bool(episodes.longest > 1), float(episodes.rewards.mean())
-        self.past_rewards = past_rewards
+        self.past_rewards, self.hindsight = past_rewards, hindsight
         self.actions = np.argsort(-np.bincount(episodes.actions), kind="stable")[:_MOST_ACTIONS].tolist()
         pieces = pieces_for_means(episodes)
         signals = _levels(log)
@@ -117,10 +118,13 @@ class Covariates:
             # Nothing is confounded, so a running mean will do, and it serves a new task too.
             running[_MEAN_REWARD] = episodes.rewards
         for place, (name, means) in enumerate(self.means.items()):
-            if name in running:
-                yield name, Covariate(means.so_far(episodes, running[name]))
-                continue
-            yield name, Covariate(self._fitted[1][place] if log is self._fitted[0] else means.values[tasks])
+            if name == _MEAN_REWARD and self.hindsight:
+                values = means.within(pieces_for_means(episodes), episodes.rewards)
+            elif name in running:
+                values = means.so_far(episodes, running[name])
+            else:
+                values = self._fitted[1][place] if log is self._fitted[0] else means.values[tasks]
+            yield name, Covariate(values)
         columns = _many_labels(log, {name for name, _ in self.by_label})
         for (name, action), means in self.by_label.items():
             codes, title = columns[name][0], "mean reward" if action is None else f"share of {labels[action]}"

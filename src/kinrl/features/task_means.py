@@ -1,6 +1,6 @@
 """Each task's own level of some signals, shrunk by how much data it has: a one-way random-effects model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import fdtrc
@@ -60,6 +60,11 @@ class TaskMeans:
         sums, counts = (sums_by(folds, each)[folds] for each in _by_piece(pieces, signal, self.centre)[:2])
         others = (self.sums[tasks] - sums) / ((self.counts[tasks] - counts).clip(min=0) + self.strength)
         return pieces.per_row(self.centre + others)
+
+    def within(self, pieces: Episodes, signal: Floats) -> Floats:
+        """`[rows]`: the same for any rows, from their tasks' other pieces among them."""
+        sums, counts = (sums_by(pieces.tasks, each) for each in _by_piece(pieces, signal, self.centre)[:2])
+        return replace(self, sums=sums, counts=counts).without_own(pieces, signal)
 
     def so_far(self, episodes: Episodes, signal: Floats) -> Floats:
         """`[rows]`: for any rows, the task's value from those just before, which no later action can have moved."""

@@ -8,11 +8,12 @@ import numpy as np
 from kinrl.evaluation.estimand import Estimand
 from kinrl.evaluation.folds import Fold, Group, HeldOut, Part
 from kinrl.evaluation.replay import OnPolicy, PartReplay, Replay, Target
+from kinrl.evaluation.succession import RECENT_STEPS
 from kinrl.kernels.pool import parallel_map
 from kinrl.learners.shape import STAGES, LogShape
 from kinrl.learners.simulated import simulator_of
 from kinrl.learners.transitions import FeatureRows
-from kinrl.logs.splits import piecewise
+from kinrl.logs.splits import has_single_records, piecewise
 from kinrl.models.dependence import explained_share, longest_delay, with_tail
 from kinrl.models.logger_habits import logger_sees_more
 from kinrl.models.sizing import sized_model
@@ -66,7 +67,9 @@ def validations_for(
     # Where they sway neither the logger nor, through the actions, what comes next, they would only add noise.
     past_rewards = not (shape.blind and shape.steered is False)
     steers = bool(shape.steered and shape.numbers), bool(shape.steered_labels)
-    pitfalls = shape.follows_luck, *steers, bool(shape.local_actions)
+    # In short records a late effect that the tests missed would be most of the level.
+    lasting = past_rewards or shape.looks_ahead or log.episodes.length_is_earned or shape.steps <= RECENT_STEPS
+    pitfalls = shape.follows_luck, *steers, bool(shape.local_actions), has_single_records(log.episodes) and not lasting
     everyone = [Group(np.arange(len(log.task_names)))]
 
     def validation(
