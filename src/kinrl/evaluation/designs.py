@@ -72,7 +72,7 @@ class FeatureRegressors:
         critic: bool,
         past_rewards: bool,
         action_shares: bool,
-        hindsight: bool = False,
+        hindsight: bool,
         reward_model: Any = None,
     ) -> None:
         """`linear` leaves out the sigmoids, and `critic` tunes the penalties for one."""

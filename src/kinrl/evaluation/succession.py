@@ -11,11 +11,11 @@ from kinrl.features.correlation import SIGNIFICANCE, less_fit, related
 from kinrl.logs.canonical_order import is_shuffled
 from kinrl.logs.episodes import Episodes
 from kinrl.logs.log import Log
-from kinrl.models.dependence import LENIENT, LONGEST_DELAY, TESTED_ROWS, dice_of, signals_of
+from kinrl.models.dependence import LEAST_STOPS, LENIENT, LONGEST_DELAY, TESTED_ROWS, dice_of, signals_of
 from kinrl.models.wear import Wear
 
 RECENT_STEPS = 12
-_LEAST_PAIRS, _LEAST_DEPARTURES = 20, 10
+_LEAST_PAIRS = 20
 
 
 class Succession:
@@ -52,6 +52,11 @@ class Succession:
     def _places(self) -> Ints:
         return np.argsort(self.order, kind="stable")
 
+    def _around(self, chosen: Ints | slice) -> tuple[Ints, Ints]:
+        """How many episodes of its record come before each chosen one, and how many after."""
+        places, records = self._places[chosen], self._records[chosen]
+        return places - self.bounds[records], self.bounds[records + 1] - places - 1
+
     def totals(self, by_episode: Floats) -> Floats:
         """Running sums in that order, about the mean."""
         return np.append(0, (by_episode[self.order] - by_episode.mean()).cumsum())
@@ -61,8 +66,8 @@ class Succession:
 
         The record's own mean would not do, since the episode's decisions move it (Nickell, 1981).
         """
-        places, records = self._places[chosen], self._records[chosen]
-        before, ahead = places - self.bounds[records], np.minimum(self.bounds[records + 1] - places - 1, span)
+        before, remaining = self._around(chosen)
+        places, ahead = self._places[chosen], remaining.clip(max=span)
         sums = totals[places + 1 + ahead] - totals[places + 1]
         unit = np.abs(sums).max() or 1
         means = [(totals[places] - totals[places - count]) / (count + 1) for count in (before, before.clip(max=span))]
@@ -74,9 +79,10 @@ class Succession:
     def staying(self) -> list[Floats]:
         """`[episodes]` for each of a few spans: how many more episodes follow than usually do at that place in a
         record. Each is scaled to whole records, since whoever leaves within a span is gone for good."""
-        before, remaining = self._places - self.bounds[self._records], self.bounds[self._records + 1] - self._places - 1
-        if not self.spans or (remaining[before == 0] < remaining.max()).sum() < _LEAST_DEPARTURES:
+        sizes = np.diff(self.bounds)
+        if not self.spans or ((sizes > 0) & (sizes < sizes.max())).sum() < LEAST_STOPS:
             return []
+        before, remaining = self._around(slice(None))
         counts = (remaining.clip(max=span) for span in sorted({1, min(4, remaining.max()), remaining.max()}))
         return [(each - means_by(before, each)[before]) * remaining.mean() / each.mean() for each in counts]
 
@@ -94,8 +100,9 @@ class Succession:
         """Whether a state runs on, or an action's use tells on what it earns in later episodes."""
         if not (self.spans and len(episodes := self._tested)):
             return False
-        wear = Wear.of(episodes, self.log.codebook)
-        return self.runs_on or wear.outlasts_episodes(self._tested_records, RECENT_STEPS, self.level)
+        if self.runs_on:
+            return True
+        return Wear.of(episodes, self.log.codebook).outlasts_episodes(self._tested_records, RECENT_STEPS, self.level)
 
     @lazy
     def runs_on(self) -> bool:

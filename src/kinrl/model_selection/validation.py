@@ -69,7 +69,8 @@ def validations_for(
     steers = bool(shape.steered and shape.numbers), bool(shape.steered_labels)
     # In short records a late effect that the tests missed would be most of the level.
     lasting = past_rewards or shape.looks_ahead or log.episodes.length_is_earned or shape.steps <= RECENT_STEPS
-    pitfalls = shape.follows_luck, *steers, bool(shape.local_actions), has_single_records(log.episodes) and not lasting
+    hindsight = has_single_records(log.episodes) and not lasting
+    pitfalls = shape.follows_luck, *steers, bool(shape.local_actions), hindsight
     everyone = [Group(np.arange(len(log.task_names)))]
 
     def validation(
